@@ -1,0 +1,37 @@
+"""MapReduce in Python, on Redis and any fsspec store."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from redmr.errors import JobError, JobFailed, RedmrError
+from redmr.settings import VERSION as __version__
+
+if TYPE_CHECKING:
+    from redmr import task
+    from redmr.api import Handle, Result, run, submit
+    from redmr.job import Job, Pairs
+
+__all__ = [
+    "Handle",
+    "Job",
+    "JobError",
+    "JobFailed",
+    "Pairs",
+    "RedmrError",
+    "Result",
+    "__version__",
+    "run",
+    "submit",
+    "task",
+]
+
+_HOMES = {"Job": "job", "Pairs": "job"} | dict.fromkeys(("Handle", "Result", "run", "submit"), "api")
+
+
+def __getattr__(name: str) -> Any:
+    """Imported on first use: each of redmr's processes needs only a part, and start-up time counts."""
+    if name == "task":
+        return import_module("redmr.task")
+    if name in _HOMES:
+        return getattr(import_module(f"redmr.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'redmr' has no attribute {name!r}")

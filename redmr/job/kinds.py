@@ -1,0 +1,141 @@
+"""The kinds of value that a job's keys take."""
+
+import codecs
+import os
+import re
+import shlex
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from redmr.errors import brief, redact
+from redmr.jobfile import Kind, suggestion
+from redmr.units import parse_size, parse_time
+
+_REFERENCE = re.compile(r"[\w.\-/]+:[\w.]+")
+
+
+@dataclass(frozen=True)
+class Command:
+    """An executable that speaks Hadoop Streaming's protocol."""
+
+    argv: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """An input in memory: `Job(input=Pairs([(key, value), ...]))`."""
+
+    pairs: Iterable[tuple[Any, Any]]
+
+
+Function = str | Callable[..., Any] | Command
+
+
+def is_reference(value: object) -> bool:
+    return isinstance(value, str) and ":" in value
+
+
+def _text(value: Any) -> str:
+    value = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if not isinstance(value, str) or not value or "\0" in value:
+        raise ValueError(f"expected text, not {brief(value)}")
+    return value
+
+
+def _path(value: Any) -> str:
+    path = _text(value)
+    if re.search(r"://[^/:@]*:[^@]+@|[?&]\w*password=", path):
+        raise ValueError(f"{redact(path)} holds a password, which would be copied to the store; use the environment")
+    return path
+
+
+def _flag(value: Any) -> bool:
+    words = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+    if str(value).lower() not in words:
+        raise ValueError(f"expected true or false, not {brief(value)}")
+    return words[str(value).lower()]
+
+
+def _encoding(value: Any) -> str:
+    try:
+        "".encode(_text(value))
+    except LookupError:
+        raise ValueError(f"unknown encoding {value!r}; common ones are utf-8, utf-16, latin-1 and cp1252") from None
+    return codecs.lookup(value).name.removesuffix("-sig")
+
+
+def _delimiter(value: Any) -> str:
+    delimiter = {"\\t": "\t", "tab": "\t"}.get(_text(value), value)
+    if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n':
+        raise ValueError(f"expected one ASCII character, not {brief(value)}")
+    return str(delimiter)
+
+
+def _file_name(value: Any) -> str:
+    if not re.fullmatch(r"[^\W_][\w.\-]*", _text(value)):
+        raise ValueError(f"expected letters, digits, - and _, starting with a letter or digit, not {brief(value)}")
+    return str(value)
+
+
+def _command(value: Mapping[str, Any]) -> Command:
+    argv = value.get("command")
+    argv = shlex.split(argv) if isinstance(argv, str) else argv
+    if len(value) > 1 or not argv or not isinstance(argv, list | tuple):
+        raise ValueError("expected {command: [program, argument, ...]}")
+    if not all(isinstance(word, str | int | os.PathLike) for word in argv):
+        raise ValueError("each argument must be text; put quotes around any that holds braces, commas or colons")
+    return Command(tuple(map(str, argv)))
+
+
+def whole(least: int, most: int | None = None) -> Kind:
+    def read(value: Any) -> int:
+        if re.fullmatch(r"\d+(_\d+)*", str(value)) and least <= int(value) <= (most or int(value)):
+            return int(value)
+        bounds = f"from {least} to {most:,}" if most else f"of {least} or more"
+        raise ValueError(f"expected a whole number {bounds}, not {brief(value)}")
+
+    return Kind(read, {"type": "integer", "minimum": least} | ({"maximum": most} if most else {}))
+
+
+def choice(names: Mapping[str, str]) -> Kind:
+    """One of some names, each of which stands for a value."""
+
+    def read(value: Any) -> str:
+        if str(value).lower() not in names:
+            raise ValueError(f"{brief(value)} is not known; {suggestion(value, names)}")
+        return names[str(value).lower()]
+
+    return Kind(read, {"enum": list(names)})
+
+
+def code(*built_in: str, commands: bool = False) -> Kind:
+    """A built-in's name, `module:name`, a Python object, or perhaps a command."""
+
+    def read(value: Any) -> Function:
+        if commands and isinstance(value, Mapping):
+            return _command(value)
+        if callable(value) or value in built_in:
+            return value  # type: ignore[no-any-return]
+        if isinstance(value, str) and _REFERENCE.fullmatch(value):
+            module, name = value.split(":")
+            return f"{module.removeprefix('./').removesuffix('.py').replace('/', '.')}:{name}"
+        others = f", or a built-in: {suggestion(value, built_in)}" if built_in else ""
+        raise ValueError(f"{brief(value)} is not `module:name`{others}")
+
+    forms: list[dict[str, Any]] = [{"type": "string", "pattern": f"^{_REFERENCE.pattern}$"}]
+    forms += [{"enum": list(built_in)}] if built_in else []
+    forms += [{"type": "object", "required": ["command"]}] if commands else []
+    return Kind(read, {"anyOf": forms})
+
+
+TEXT = Kind(_text, {"type": "string"})
+PATH = Kind(_path, {"type": "string"})
+SOURCE = Kind(lambda value: value if isinstance(value, Pairs) else _path(value), {"type": "string"})
+FLAG = Kind(_flag, {"type": "boolean"})
+SIZE = Kind(parse_size, {"type": ["string", "integer"]})
+TIME = Kind(parse_time, {"type": ["string", "number"]})
+ENCODING = Kind(_encoding, {"type": "string"})
+DELIMITER = Kind(_delimiter, {"type": "string"})
+FILE_NAME = Kind(_file_name, {"type": "string"})
+ANYTHING = Kind(lambda value: value, {})

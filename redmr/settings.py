@@ -1,0 +1,80 @@
+"""Every default and limit, with its reason. Times are seconds and sizes are bytes."""
+
+VERSION = "0.1.0"
+# Goes up whenever a worker could misread what another version put in Redis or in a run's work files.
+PROTOCOL = 1
+
+KB, MB = 1000, 1000**2
+
+# --- Names in Redis
+
+QUEUE = "redmr"
+PREFIX = "redmr"
+
+# --- A job's defaults
+
+MAX_ATTEMPTS = 4  # as in Hadoop and Spark
+TASK_TIMEOUT = 600.0  # as in Hadoop
+MEMORY = 512 * MB  # with the interpreter and its libraries, a slot fits in 1 GB
+
+# --- Planning. Nothing here may depend on the number of workers, or the output would.
+
+MAX_SPLIT = 64 * MB  # the paper's size
+MIN_SPLIT = 1 * MB  # below this a task costs more to start than to run
+MIN_SPLITS = 16  # a middling input still keeps a few machines busy, and ends evenly
+PARTITION_SIZE = 64 * MB  # a reducer sorts this much within the default memory
+MIN_PARTITION_SIZE = 4 * MB  # a small job gets one output file
+MIN_PARTITIONS = 8
+MAX_REDUCERS = 100_000  # part names have five digits
+MAX_SPLITS = 1_000_000  # five times the paper's largest job
+COMPRESSION_RATIO = 4  # a guess at what compressed text grows to, used only to size tasks
+MERGE_FAN_IN = 100  # map files folded by one merge task
+MERGE_ABOVE_FETCHES = 100_000  # M × R past which rewriting the shuffle costs less than fetching it in pieces
+
+# --- Limits
+
+MAX_RECORD = 256 * MB  # a record is held several times over, so a larger one would exhaust memory
+MAX_BUNDLE = 200 * MB  # code and side files, which every worker downloads and unpacks
+MAX_COUNTERS = 1000  # of one task: they travel through Redis
+MAX_LOG = 64 * KB  # of each stream of one attempt: its start and its end
+MAX_NEW_SUSPECTS = 10_000  # failing records that one attempt reports through Redis
+
+# --- Leases
+
+LEASE = 5.0  # four renewals may go missing
+RENEW_EVERY = 1.0
+MASTER_LEASE = 4.0  # shorter than a task's, so that a successor is there to notice the dead worker's tasks
+REVOKE_AFTER = 0.75  # how long the master must see a lease expired: a live worker retries sooner than this
+REVOKE_AFTER_OUTAGE = 3.0  # a worker may first have to sit out a socket time-out
+SURVEY_EVERY = 0.25  # how often the master looks at leases, progress and workers
+REDIS_TIMEOUT = 2.0  # longer than any blocking pop
+RETRY_EVERY = 0.25  # while Redis is away
+OUTAGE_PATIENCE = 120.0  # for Redis or the store; a failover or a restart takes well under this
+TOUCH_EVERY = 1.0  # the file that marks a run as live
+STALE_AFTER = 5.0
+KEEP_ENDED_JOBS = 24 * 3600  # in Redis, for `status` and the status page
+
+# --- Scheduling
+
+MAX_LOST = 8  # workers lost under one task before the task is blamed; a bad day on spot machines costs fewer
+OFFER_AGAIN_AFTER = 1.0  # a task that was popped is claimed within milliseconds, or never
+LOCALITY_WAIT = 1.5  # at the preferred hosts, and again in their zones
+OUTAGE_BACKOFF = 1.0
+SET_ASIDE_AFTER = 3  # different tasks failed in a row
+SET_ASIDE_FOR = 10.0  # then the worker gets another chance, which costs the job nothing
+MIN_STRAGGLER_AGE = 2.0  # imports and a busy machine can delay any task this long
+MAX_BACKUPS = 2  # the first backup can land on a slow machine too
+
+# --- Workers
+
+TIME_SLICE = 1.0  # with one job, before a slot looks whether others wait
+IDLE_POP = 0.5
+DRAIN = 10.0  # for running tasks after SIGTERM; within the 30 s that Kubernetes allows by default
+MAX_DEMAND = 10_000  # of one job: more slots than any fleet has
+
+# --- S3. A dead endpoint must be reported within 30 s.
+
+S3_CONNECT_TIMEOUT = 3
+S3_READ_TIMEOUT = 6
+S3_ATTEMPTS = 3
+S3_CONCURRENCY = 16

@@ -1,0 +1,98 @@
+"""A job's state as people and programs see it."""
+
+from typing import Literal
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+State = Literal["running", "succeeded", "failed", "cancelled"]
+
+
+class _Record(Struct):
+    """Reads as attributes or, like its JSON, by key."""
+
+    def __getitem__(self, name: str) -> object:
+        if name not in self.__struct_fields__:
+            raise KeyError(name)
+        return getattr(self, name)
+
+
+class Tasks(_Record):
+    total: int = 0
+    done: int = 0
+    running: int = 0
+    attempts: int = 0
+    backups: int = 0
+    failures: int = 0
+    resumed: int = 0
+
+
+class PhaseStatus(_Record):
+    kind: str
+    step: int
+    total: int
+    done: int = 0
+    running: int = 0
+    fraction: float = 0.0
+    bytes_in: int = 0
+    bytes_out: int = 0
+
+
+class StepStatus(_Record):
+    counters: dict[str, int]
+
+
+class Skew(_Record):
+    """A reduce task with far more than its share."""
+
+    task: str
+    attempt: str
+    times_others: float
+
+
+class Failure(_Record):
+    reason: str
+    task: str | None = None
+    attempt: str | None = None  # whose log tells the rest
+    skippable: bool = False
+
+
+class Status(_Record):
+    id: str
+    name: str
+    output: str
+    state: State = "running"
+    store: str | None = None
+    started: float = 0.0
+    updated: float = 0.0
+    counters: dict[str, int] = {}
+    tasks: Tasks = field(default_factory=Tasks)
+    phases: list[PhaseStatus] = []
+    steps: list[StepStatus] = []
+    seconds: dict[str, float] = {}  # where the winning attempts' time went
+    locality: dict[str, int] = {}  # maps with preferred hosts: local, zone, remote
+    skew: list[Skew] = []
+    set_aside: dict[str, str] = {}  # worker: why
+    failure: Failure | None = None
+    command: str | None = None
+
+    def failed(self, why: str | Failure) -> "Status":
+        return replace(self, state="failed", failure=Failure(why) if isinstance(why, str) else why)
+
+    @property
+    def elapsed(self) -> float:
+        return max(self.updated - self.started, 0.0)
+
+    @property
+    def fraction(self) -> float:
+        if self.state == "succeeded":
+            return 1.0
+        weighty = [phase.fraction for phase in self.phases if phase.kind != "sample"]
+        return sum(weighty) / len(weighty) if weighty else 0.0
+
+    @property
+    def time_left(self) -> float | None:
+        """A rough guess, which takes every phase to be as long as the others."""
+        if self.state != "running" or self.fraction < 0.01:
+            return None
+        return self.elapsed * (1 - self.fraction) / self.fraction
