@@ -1,0 +1,110 @@
+"""S3 and its likes, through s3fs: time-outs, pinned reads, conditional writes and bulk deletes."""
+
+import os
+from collections.abc import Iterable
+from typing import Any
+
+import aiohttp
+import botocore.exceptions as boto
+from fsspec.asyn import sync
+from s3fs import S3FileSystem
+
+from redmr import settings
+from redmr.errors import RedmrError, StoreError, Unreachable, redact
+from redmr.store.files import File, changed
+from redmr.store.remote import Remote
+
+_NETWORK = (boto.ConnectionError, boto.HTTPClientError, boto.IncompleteReadError, aiohttp.ClientError, TimeoutError)
+_DELETE_BATCH = 1000  # S3's limit
+
+
+def _answer(error: BaseException) -> tuple[int, str]:
+    """The HTTP status and S3's code behind one of s3fs's errors."""
+    response = getattr(error.__cause__, "response", None) or getattr(error, "response", None) or {}
+    return response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0), response.get("Error", {}).get("Code", "")
+
+
+class S3(Remote):
+    def __init__(self) -> None:
+        config = {
+            "connect_timeout": settings.S3_CONNECT_TIMEOUT,
+            "read_timeout": settings.S3_READ_TIMEOUT,
+            "retries": {"mode": "standard", "total_max_attempts": settings.S3_ATTEMPTS},
+            "max_pool_connections": settings.S3_CONCURRENCY,
+        }
+        super().__init__(S3FileSystem(use_listings_cache=False, skip_instance_cache=True, config_kwargs=config))
+        self.fs.retries = 1  # botocore backs off and retries; s3fs's own loop would multiply its waits
+
+    def explain(self, url: str, error: Exception) -> Exception:
+        status, code = _answer(error)
+        if code == "NoSuchBucket":
+            return StoreError(f"cannot use {url}: the bucket does not exist")
+        if isinstance(error, FileNotFoundError | RedmrError):
+            return error
+        endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL") or "S3"
+        cause = str(error) or type(error).__name__
+        if isinstance(error, _NETWORK) or status >= 500 or status == 429 or code == "RequestTimeout":
+            return Unreachable(redact(f"cannot reach {endpoint} for {url}: {cause}"))
+        denied = isinstance(error, PermissionError | boto.NoCredentialsError) or status in (401, 403)
+        hint = "; check this machine's AWS credentials and their access to the bucket" if denied else ""
+        return StoreError(redact(f"cannot use {url}: {cause.rstrip('.')}{hint}"))
+
+    def _get(self, url: str, start: int, end: int | None, **conditions: str) -> bytes:
+        """One GET. s3fs's own read of a whole object asks for its size first, and takes no conditions."""
+        bucket, key, _ = self.fs.split_path(url)
+        if start or end is not None:
+            conditions["Range"] = f"bytes={start}-{'' if end is None else end - 1}"
+
+        async def get() -> Any:
+            response = await self.fs._call_s3("get_object", Bucket=bucket, Key=key, **conditions)
+            async with response["Body"]:
+                return await response["Body"].read()
+
+        return b"" if start == end else bytes(sync(self.fs.loop, get))
+
+    def read(self, url: str, start: int = 0, end: int | None = None) -> bytes:
+        with self._using(url):
+            try:
+                return self._get(url, start, end)
+            except OSError as error:
+                if _answer(error)[0] == 416:  # a range past the end is empty, as on disk
+                    return b""
+                raise
+
+    def read_version(self, file: File, start: int, end: int) -> bytes:
+        with self._using(file.url):
+            try:
+                return self._get(file.url, start, end, IfMatch=file.version)
+            except OSError as error:
+                if _answer(error)[0] in (404, 412, 416):
+                    raise changed(file) from None
+                raise
+
+    def swap(self, url: str, content: bytes, expected: str | None, staging: str) -> bool:
+        condition = {"IfMatch": expected} if expected else {"IfNoneMatch": "*"}
+        with self._using(url):
+            try:
+                self.fs.pipe_file(url, content, **condition)
+            except OSError as error:
+                status, _ = _answer(error)
+                if status == 409:  # another conditional write is under way, and may yet fail
+                    raise Unreachable(f"{url} is being written by another run") from None
+                if status in (404, 412):
+                    return False
+                raise
+        return True
+
+    def remove(self, urls: Iterable[str], prune_below: str | None = None) -> None:
+        by_bucket: dict[str, list[dict[str, str]]] = {}
+        for url in urls:
+            bucket, key, _ = self.fs.split_path(url)
+            by_bucket.setdefault(bucket, []).append({"Key": key})
+        for bucket, keys in by_bucket.items():
+            for start in range(0, len(keys), _DELETE_BATCH):
+                batch = {"Objects": keys[start : start + _DELETE_BATCH], "Quiet": True}
+                with self._using(f"s3://{bucket}"):
+                    answer = self.fs.call_s3("delete_objects", Bucket=bucket, Delete=batch)
+                # S3 answers 200 even when it deleted none of them.
+                for refusal in answer.get("Errors", []):
+                    kind = Unreachable if refusal.get("Code") in ("InternalError", "SlowDown") else StoreError
+                    raise kind(f"cannot delete s3://{bucket}/{refusal.get('Key')}: {refusal.get('Message')}")

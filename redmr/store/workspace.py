@@ -1,0 +1,150 @@
+"""Where a run keeps its work files. Every such name is built here.
+
+<output>/_redmr/<run>/   plan, fingerprint, live, inherited, checkpoint, publish, status, parts/<attempt>/
+<store>/<run>/           code-<digest>, splits/, inputs/, shuffle/<attempt>, logs/<attempt>
+
+Without a store of its own, a run keeps both in the first folder.
+"""
+
+from dataclasses import dataclass
+from typing import TypeVar
+
+import msgspec
+
+from redmr import store
+from redmr.errors import JobError
+from redmr.messages import AttemptLog, Ended, Run, Source, Written
+from redmr.status import Status
+
+T = TypeVar("T")
+
+WORK = "_redmr"
+
+
+def save(url: str, record: object, durable: bool = False) -> None:
+    store.at(url).write(url, msgspec.json.encode(record), durable)
+
+
+def load(url: str, kind: type[T]) -> T | None:
+    try:
+        return msgspec.json.decode(store.at(url).read(url), type=kind)
+    except FileNotFoundError:
+        return None
+    except msgspec.DecodeError as error:
+        raise JobError(f"{url} is damaged, or from another version of redmr: {error}") from None
+
+
+def run_ids(output: str) -> list[str]:
+    """The runs that have work files under an output."""
+    return sorted(name for name in store.at(output).children(f"{output}/{WORK}") if "." not in name)
+
+
+@dataclass(frozen=True)
+class Workspace:
+    run: Run
+
+    @classmethod
+    def of(cls, status: Status) -> "Workspace":
+        return cls(Run(status.id, status.name, status.output, status.store))
+
+    def of_run(self, run_id: str) -> "Workspace":
+        """The workspace of a run that this one continues."""
+        return self if run_id == self.run.id else Workspace(msgspec.structs.replace(self.run, id=run_id))
+
+    @property
+    def root(self) -> str:
+        return f"{self.run.output}/{WORK}"
+
+    @property
+    def home(self) -> str:
+        return f"{self.root}/{self.run.id}"
+
+    @property
+    def scratch(self) -> str:
+        return f"{self.run.store or self.root}/{self.run.id}"
+
+    @property
+    def plan(self) -> str:
+        return f"{self.home}/plan"
+
+    @property
+    def fingerprint(self) -> str:
+        return f"{self.home}/fingerprint"
+
+    @property
+    def live(self) -> str:
+        return f"{self.home}/live"
+
+    @property
+    def checkpoint(self) -> str:
+        return f"{self.home}/checkpoint"
+
+    @property
+    def inherited(self) -> str:
+        return f"{self.home}/inherited"
+
+    @property
+    def intent(self) -> str:
+        return f"{self.home}/publish"
+
+    @property
+    def status(self) -> str:
+        return f"{self.home}/status"
+
+    @property
+    def logs(self) -> str:
+        return f"{self.scratch}/logs"
+
+    def parts(self, attempt: str) -> str:
+        return f"{self.home}/parts/{attempt}"
+
+    def written(self, win: Ended, file: Written) -> str:
+        return "/".join(filter(None, (self.of_run(win.report.run).parts(win.attempt.name), file.folder, file.name)))
+
+    def bundle(self, digest: str) -> str:
+        return f"{self.scratch}/code-{digest}"
+
+    def pairs(self, number: int) -> str:
+        return f"{self.scratch}/input-{number}.pairs"
+
+    def splits(self, page: int) -> str:
+        return f"{self.scratch}/splits/{page}"
+
+    def inputs(self, name: str) -> str:
+        return f"{self.scratch}/inputs/{name}"
+
+    def shuffle(self, attempt: str) -> str:
+        return f"{self.scratch}/shuffle/{attempt}"
+
+    def source(self, source: Source) -> str:
+        return self.of_run(source.run).shuffle(source.name)
+
+    def log(self, attempt: str) -> str:
+        return f"{self.logs}/{attempt}"
+
+    def exists(self) -> bool:
+        return store.at(self.plan).stat(self.plan) is not None
+
+    def read_log(self, attempt: str) -> AttemptLog | None:
+        return load(self.log(attempt), AttemptLog)
+
+    def logged_attempts(self) -> list[str]:
+        return [name for name in store.at(self.logs).children(self.logs) if not name.endswith(".draft")]
+
+    def discard_attempt(self, attempt: str, keep_log: bool) -> None:
+        files = [self.shuffle(attempt)] + ([] if keep_log else [self.log(attempt)])
+        # Folders are pruned only once the run is over: other attempts may be about to write in them.
+        over = not self.exists()
+        store.at(self.scratch).remove(files, (self.run.store or self.run.output) if over else None)
+        store.at(self.home).remove_tree(self.parts(attempt), self.run.output if over else None)
+
+    def remove(self, keep_logs: bool = False) -> None:
+        """Delete the work files. Those under the output go last, since they say where the others are."""
+        if self.run.store:
+            files = store.at(self.scratch)
+            kept = f"{self.logs}/" if keep_logs else None
+            urls = [file.url for file in files.walk(self.scratch) if not (kept and file.url.startswith(kept))]
+            files.remove(urls, self.run.store)
+            if not files.children(self.logs):
+                files.remove_tree(self.scratch)
+        store.at(self.home).remove_tree(self.home, self.run.output)
