@@ -1,0 +1,191 @@
+"""CSV with a header. Values stay strings."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+from msgspec.structs import replace
+
+from redmr.errors import DataError
+from redmr.formats import cells, lines, tabular
+from redmr.formats import csv_layout as layouts
+from redmr.formats.csv_layout import Layout
+from redmr.formats.pieces import Batch, Piece, Records, block_encoding, opened
+from redmr.job import Input
+from redmr.shuffle.columns import STRING, Column, content, join_bytes
+from redmr.shuffle.tables import widen
+from redmr.units import plural
+
+EXTENSION = "csv"
+
+
+def _blocks(piece: Piece, source: Input, size: int) -> Iterator[tuple[Layout, int, int, bytes]]:
+    """Blocks of whole records, each with its offset and the number of its first line."""
+    with opened(piece, source.encoding) as stream:
+        layout, head = layouts.read_layout(stream, piece, source)
+        if not layout:
+            return
+        start, line = (piece.start, piece.first) if piece.start else (layout.start, layout.line)
+        if piece.end is not None:
+            head = b""
+            stream.seek(start)
+        last_end = partial(layouts.last_record_end, delimiter=layout.delimiter)
+        for offset, block in lines.record_blocks(stream, piece, start, head[start:], size, last_end):
+            block = block if piece.end is None else block[: piece.end - offset]
+            yield layout, offset, line, block
+            line += layouts.count_lines(block)
+
+
+def cut(piece: Piece, source: Input, size: int) -> list[Piece]:
+    """Whether a line end is inside quotes depends on all that came before, so the file is scanned once."""
+    size = -(-piece.size // -(-piece.size // size))
+    starts = [(0, 0)]
+    for layout, offset, line, block in _blocks(piece, source, lines.TABLE_BLOCK):
+        if offset + len(block) >= starts[-1][0] + size:
+            ends, done = layouts.record_ends(block, layout.delimiter), 0
+            while (at := np.searchsorted(ends, max(starts[-1][0] + size - offset, done + 1))) < len(ends):
+                end = int(ends[at]) + (block[ends[at] - 1 : ends[at] + 1] == b"\r\n")
+                line, done = line + layouts.count_lines(block[done:end]), end
+                starts.append((offset + end, line))
+    bounds = [start for start, _ in starts] + [piece.size]
+    pieces = (replace(piece, start=start, end=end, first=line) for (start, line), end in zip(starts, bounds[1:]))
+    return [piece for piece in pieces if piece.size]
+
+
+def _spans(block: bytes, layout: Layout) -> tuple[Any, Any]:
+    """Where each record starts and ends, but for empty lines."""
+    ends = layouts.record_ends(block, layout.delimiter)
+    if not len(ends) or ends[-1] < len(block):
+        ends = np.append(ends, len(block) + 1)
+    starts = np.append(0, ends[:-1])
+    filled = ends - starts > 1
+    return starts[filled], ends[filled] - 1
+
+
+def _parse(block: bytes, layout: Layout, encoding: str) -> tuple[Any, Any] | None:
+    """A block's rows and where they start, or None unless every row is in order."""
+    starts, ends = _spans(block, layout)
+    positions = list(map(str, range(layout.width)))
+    with suppress(pa.ArrowInvalid, UnicodeDecodeError):
+        text = block if encoding == "utf-8" else block.decode(encoding).encode()
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(b"\n" + text),  # or Arrow would drop a BOM that is a row's own text
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=len(text) + 2, column_names=positions),
+            pyarrow.csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=True),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(positions, STRING)),
+        )
+        nameless = table.columns[len(layout.names) :]
+        if len(table) != len(starts) or ends[-1] == len(block) or any(pc.max(each).as_py() for each in nameless):
+            return None
+        table = table.select(range(len(layout.names))).rename_columns(layout.names)
+        doubtful = np.flatnonzero(np.isin(np.frombuffer(block, np.uint8)[starts], (9, 32, ord(layout.delimiter))))
+        if blank := [row for row in doubtful if layouts.is_blank(block[starts[row] : ends[row]], layout.delimiter)]:
+            kept = np.delete(np.arange(len(starts)), blank)
+            return table.take(kept), starts[kept]
+        return table, starts
+    return None
+
+
+def _parse_each(layout: Layout, offset: int, line: int, block: bytes, encoding: str) -> Iterator[Records]:
+    """Row by row, to say which is wrong, and why."""
+    good, counted = Records([], []), 0
+    for start, end in zip(*(bounds.tolist() for bounds in _spans(block, layout))):
+        record, problem = block[start:end], None
+        if layouts.is_blank(record, layout.delimiter):
+            continue
+        try:
+            row = layouts.fields(record.decode(encoding), layout.delimiter)
+        except UnicodeDecodeError as error:
+            problem = lines.undecodable(error, offset + start, encoding)
+        else:
+            if end == len(block) and not len(layouts.record_ends(record + b"\n", layout.delimiter)):
+                problem = "a quote opens a field here and is never closed"
+            elif len(row) < len(layout.names) or any(row[len(layout.names) :]):
+                hint = f"quote any field that holds {layout.delimiter!r} or, {layouts.SKIP_HINT}"
+                hint = hint if len(row) > len(layout.names) else "is the row cut short, or a note among the data?"
+                problem = f"this row has {plural(len(row), 'field')} and the header {len(layout.names)}; {hint}"
+        if problem:
+            line, counted = line + layouts.count_lines(block[counted:start]), start
+            yield good
+            yield Records([offset + start], [record.decode(encoding, "replace")], problem=f"line {line}: {problem}")
+            good = Records([], [])
+        else:
+            good.keys.append(offset + start)
+            good.values.append(dict(zip(layout.names, row)))
+    good.size = len(block)
+    yield good
+
+
+def records(piece: Piece, source: Input) -> Iterator[Records]:
+    for layout, offset, line, block in _blocks(piece, source, lines.RECORD_BLOCK):
+        if parsed := _parse(block, layout, block_encoding(source)):
+            table, starts = parsed
+            yield Records((starts + offset).tolist(), tabular.rows(table), len(block))
+        else:
+            yield from _parse_each(layout, offset, line, block, block_encoding(source))
+
+
+def tables(piece: Piece, source: Input) -> Iterator[Batch]:
+    for layout, offset, line, block in _blocks(piece, source, lines.TABLE_BLOCK):
+        if parsed := _parse(block, layout, block_encoding(source)):
+            table = parsed[0]
+        else:
+            rows = []
+            for found in _parse_each(layout, offset, line, block, block_encoding(source)):
+                if found.problem:
+                    raise DataError(f"{piece.file.url}, {found.problem}")
+                rows += found.values
+            table = pa.Table.from_pylist(rows, pa.schema(dict.fromkeys(layout.names, STRING)))
+        yield Batch(table, f"line {line}", len(block))
+
+
+def _quoted(column: Column) -> Column:
+    """An empty string has quotes, and None has none."""
+    lengths = pc.binary_length(column)
+    if cells.holds_any(column, b',"\r\n') or pc.min(lengths).as_py() == 0:
+        needs_quotes = pc.or_(pc.match_substring_regex(column, '[,"\r\n]'), pc.equal(lengths, 0))
+        wrapped = join_bytes(b'"', pc.replace_substring(column, '"', '""'), b'"').view(STRING)
+        column = pc.if_else(needs_quotes, wrapped, column)
+    return column.fill_null("")
+
+
+def write_tables(
+    file: BinaryIO, schema: Any, parts: Iterator[Any], compression: str | None, header: bool = True
+) -> None:
+    def write(row_cells: list[Column]) -> None:
+        separated = [part for column in row_cells for part in (b",", _quoted(column))]
+        file.write(content(join_bytes(*separated[1:], b"\n")).data)
+
+    if header:
+        write([pa.array([name], STRING) for name in schema.names])
+    for table in parts:
+        write([cells.bare_cells(widen(column)) for column in table.columns])
+
+
+def read_tables(piece: Piece) -> tuple[Any, Iterator[Any]]:
+    """The schema and the rows of one of our own parts."""
+    with opened(piece) as stream:
+        layout, _ = layouts.read_layout(stream, piece, Input(piece.file.url, delimiter=","))
+    assert layout
+    schema = pa.schema(dict.fromkeys(layout.names, STRING))
+
+    def parts() -> Iterator[Any]:
+        reading = pyarrow.csv.ReadOptions(use_threads=False, column_names=layout.names)
+        converting = pyarrow.csv.ConvertOptions(
+            column_types=schema, null_values=[""], strings_can_be_null=True, quoted_strings_can_be_null=False
+        )
+        for _, _, _, block in _blocks(piece, Input(piece.file.url, delimiter=","), lines.TABLE_BLOCK):
+            reading.block_size = len(block) + 2
+            parsing = pyarrow.csv.ParseOptions(newlines_in_values=True)
+            yield pyarrow.csv.read_csv(pa.BufferReader(b"\n" + block), reading, parsing, converting)
+
+    return schema, parts()
+
+
+Writer = partial(tabular.Writer, write_tables=write_tables, as_text=True)
+read_back = partial(tabular.read_back, read_tables)

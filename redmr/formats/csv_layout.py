@@ -1,0 +1,134 @@
+"""Where a CSV file's header and records are."""
+
+import csv
+import io
+import re
+from collections import Counter
+from dataclasses import dataclass
+from typing import BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from redmr import settings
+from redmr.errors import DataError, brief
+from redmr.formats import lines
+from redmr.formats.pieces import Piece, block_encoding
+from redmr.job import Input
+
+SKIP_HINT = "if a title is above the header, set the input's `skip_rows`"
+
+_DELIMITERS = ",;\t|"
+_LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n|\Z)")
+_QUOTED = re.compile(rb'(?:^|(?<=[,;\t|\r\n]))"(?:[^"]|"")*+"')
+_MAX_HEADER = 16 * 2**20
+
+
+@dataclass(frozen=True)
+class Layout:
+    delimiter: str
+    names: list[str]
+    width: int  # with the nameless columns at the end that spreadsheets leave
+    start: int  # of the first row
+    line: int  # its number
+
+
+def record_ends(block: bytes, delimiter: str) -> NDArray[np.int64]:
+    """The position after each line end that is outside quotes. The block must start at a record.
+
+    Only an odd run of quotes changes anything. At a field's start it opens a quoted field or closes the open one.
+    Anywhere else it closes the open one or is plain text, as in `5" disk`: either way, no field is open after it.
+    """
+    data = np.frombuffer(block, np.uint8)
+    ends = np.flatnonzero((data == 10) | (data == 13) if b"\r" in block else data == 10)
+    if b'"' not in block:
+        return ends + 1
+    quotes = np.flatnonzero(data == 34)
+    firsts = np.flatnonzero(np.diff(quotes, prepend=-2) > 1)
+    runs = quotes[firsts[np.diff(firsts, append=len(quotes)) & 1 == 1]]
+    before = data[runs - 1]
+    toggles = (runs == 0) | (before == ord(delimiter)) | (before == 10) | (before == 13)
+    toggled = np.cumsum(toggles)
+    is_open = np.append(False, (toggled - np.maximum.accumulate(np.where(toggles, 0, toggled))) & 1 == 1)
+    return ends[~is_open[np.searchsorted(runs, ends)]] + 1  # type: ignore[no-any-return]
+
+
+def last_record_end(block: bytes, delimiter: str) -> int:
+    # A final carriage return may be half of a line end.
+    block = block.removesuffix(b"\r")
+    if b'"' not in block:
+        return max(block.rfind(b"\n"), block.rfind(b"\r")) + 1
+    return int(record_ends(block, delimiter).max(initial=0))
+
+
+def count_lines(block: bytes) -> int:
+    return block.count(b"\n") + (block.count(b"\r") - block.count(b"\r\n") if b"\r" in block else 0)
+
+
+def fields(record: str, delimiter: str) -> list[str]:
+    csv.field_size_limit(max(csv.field_size_limit(), settings.MAX_RECORD))
+    return next(csv.reader(io.StringIO(record, newline=""), delimiter=delimiter), [])
+
+
+def is_blank(record: bytes, delimiter: str) -> bool:
+    return not record.strip(b" \t\r\n" + delimiter.encode())
+
+
+def read_layout(stream: BinaryIO, piece: Piece, source: Input) -> tuple[Layout | None, bytes]:
+    """The layout, or None for a file with no header, and the bytes that were read to find it."""
+    head = stream.read(lines.HEAD)
+    complete = len(head) < lines.HEAD
+    while not (layout := _layout(head, complete, piece.file.url, source)) and not complete:
+        if len(head) > _MAX_HEADER:
+            raise DataError(f"{piece.file.url}: found no end to the header in {len(head):,} bytes")
+        more = stream.read(len(head))
+        head, complete = head + more, not more
+    return layout, head
+
+
+def _layout(head: bytes, complete: bool, url: str, source: Input) -> Layout | None:
+    start, line, delimiter = lines.bom_length(head), 1, source.delimiter
+    for found in _LINE.finditer(head, start):
+        if line > source.skip_rows:
+            if declared := re.fullmatch(rb'"?sep=([ -~\t])"?\s*', found[0]):  # Excel's way to name it
+                delimiter = delimiter or declared[1].decode()
+            elif found[0].strip(b" \r\n" + _DELIMITERS.encode()):
+                break
+        start, line = found.end(), line + 1
+    else:
+        return None
+    where, rest = f"{url}, line {line}", head[start:]
+    delimiter = delimiter or _delimiter(rest, where)
+    ends = record_ends(rest, delimiter)
+    if not complete and (not len(ends) or ends[0] == len(rest)):
+        return None
+    end = int(ends[0]) if len(ends) else len(rest)
+    header = rest[: end + (rest[end - 1 : end + 1] == b"\r\n")]
+    try:
+        names = [name.strip() for name in fields(header.decode(block_encoding(source)), delimiter)]
+    except UnicodeDecodeError as error:
+        raise DataError(f"{where}: {lines.undecodable(error, start, source.encoding)}") from None
+    width = len(names)
+    while len(names) > 1 and not names[-1]:
+        names.pop()
+    for name, count in Counter(names).items():
+        if count > 1:
+            problem = f"the column name {brief(name)} is repeated" if name else f"{count} columns have no name"
+            raise DataError(f"{where}: {problem}; rename them or, {SKIP_HINT}")
+    return Layout(delimiter, names, width, start + len(header), line + count_lines(header))
+
+
+def _delimiter(rest: bytes, where: str) -> str:
+    header, *rows = _QUOTED.sub(b"x", rest[: lines.HEAD]).splitlines()[:6]
+    found = [mark for mark in _DELIMITERS if mark.encode() in header]
+    if len(found) > 1:
+        marks = " and ".join(map(repr, found))
+        raise DataError(f"{where}: the header has both {marks}; set the input's `delimiter` or, {SKIP_HINT}")
+    rows = list(filter(bytes.strip, rows))
+    for mark in _DELIMITERS[1:]:
+        if not found and len(rows) > 1 and all(mark.encode() in row for row in rows[-2:]):
+            raise DataError(
+                f"{where}: the header has one column, but the rows have {mark!r} in them; "
+                f"{SKIP_HINT}, and otherwise `delimiter: ','`"
+            )
+    return found[0] if found else ","

@@ -1,0 +1,66 @@
+"""The user's own Reader and Writer classes. Here a format is the class itself, already imported."""
+
+import pickle
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any, BinaryIO
+
+import cloudpickle
+
+from redmr import task
+from redmr.errors import DataError, brief
+from redmr.formats import pairs
+from redmr.formats.pieces import Batch, Piece, Records
+from redmr.job import Input, NamedOutput
+from redmr.shuffle import frames
+from redmr.shuffle.columns import Block, snapshot, to_column
+from redmr.shuffle.frames import Spool
+
+
+def list_splits(reader: Any, path: str) -> list[tuple[bytes, tuple[str, ...]]]:
+    """Each split, pickled, with its preferred hosts."""
+    found = []
+    for split in reader(path).splits():
+        hosts = getattr(split, "hosts", None) or ()
+        found.append((cloudpickle.dumps(split), (hosts,) if isinstance(hosts, str) else tuple(map(str, hosts))))
+    return found
+
+
+def _read(piece: Piece, source: Input) -> Iterator[tuple[Any, Any]]:
+    assert piece.content is not None
+    for pair in source.format(piece.file.url).read(pickle.loads(piece.content)):
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise DataError(f"the reader must yield (key, value) pairs, not {brief(pair)}")
+        yield pair[0], pair[1]
+
+
+def records(piece: Piece, source: Input) -> Iterator[Records]:
+    """One at a time: a reader may be slow, and may yield the same object again with other content."""
+    return (Records([key], [value], 0, "key") for key, value in _read(piece, source))
+
+
+def tables(piece: Piece, source: Input) -> Iterator[Batch]:
+    remaining = ((snapshot(key), snapshot(value)) for key, value in _read(piece, source))
+    while some := list(islice(remaining, 8192)):
+        yield pairs.block_table(Block(*map(to_column, zip(*some))), 0)
+
+
+class Writer:
+    """The user's writer pulls its pairs, so they wait in a spool until all are there."""
+
+    def __init__(self, file: BinaryIO, output: NamedOutput) -> None:
+        self._file, self._writer, self._spool = file, output.format(), Spool(8 * 2**20)
+
+    def add(self, block: Block) -> None:
+        self._spool.add(frames.encode(block))
+
+    def close(self) -> str:
+        self._writer.write(self._pairs(), self._file)
+        self._spool.close()
+        return ""
+
+    def _pairs(self) -> Iterator[tuple[Any, Any]]:
+        for block in self._spool.blocks():
+            for pair in block.pairs():
+                task.progress()
+                yield pair

@@ -1,0 +1,51 @@
+"""key<TAB>value lines, the default output."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from redmr.formats import cells, text
+from redmr.formats.pieces import Piece
+from redmr.shuffle.columns import BYTES, STRING, Block, Column, objects
+
+EXTENSION = "tsv"
+
+_ESCAPES = {"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"}  # the backslash goes first
+_ESCAPE_TABLE = str.maketrans(_ESCAPES)
+_UNESCAPES = {escaped: plain for plain, escaped in _ESCAPES.items()}
+_ESCAPED = re.compile(r"\\[\\tnr]")
+
+
+def _escaped(column: Column) -> Column:
+    if column.type == STRING and not column.null_count:
+        if cells.holds_any(column, "".join(_ESCAPES).encode()):
+            for plain, escaped in _ESCAPES.items():
+                column = pc.replace_substring(column, plain, escaped)
+        return column
+    if not cells.may_hold_text(column):
+        return cells.json_cells(column)
+    return pa.array([_escape(item) for item in objects(column)], BYTES)
+
+
+def _escape(item: Any) -> bytes:
+    if isinstance(item, str):
+        return item.translate(_ESCAPE_TABLE).encode(errors="backslashreplace")
+    return cells.to_json(item)
+
+
+class Writer(text.Writer):
+    def cells(self, block: Block) -> list[Any]:
+        return [_escaped(block.keys), b"\t", _escaped(block.values)]
+
+
+def read_back(piece: Piece) -> Iterator[tuple[Any, Any]]:
+    for line in text.written_lines(piece):
+        key, value = line.split("\t")
+        yield (_unescape(key), _unescape(value)) if "\\" in line else (key, value)
+
+
+def _unescape(cell: str) -> str:
+    return _ESCAPED.sub(lambda found: _UNESCAPES[found[0]], cell)

@@ -1,0 +1,38 @@
+"""Blocks held in memory until there are enough to work on."""
+
+from collections.abc import Callable
+
+from redmr.shuffle.columns import Block
+
+Combine = Callable[[Block], Block | None]
+
+
+def frame_weight(memory: int) -> int:
+    """Small enough that a merge holds many frames, and that a frame's objects stay in the CPU's cache."""
+    return max(min(memory // 128, 2 * 2**20), 1)
+
+
+class Buffer:
+    """Where it fills up depends only on the data and on `memory`, so that every attempt writes the same bytes."""
+
+    def __init__(self, memory: int, combine: Combine | None, overflow: Callable[[Block], None]) -> None:
+        self._limit = memory // 4  # concatenating, reordering and encoding each make a copy
+        self._combine, self._overflow = combine, overflow
+        self._blocks: list[Block] = []
+        self._weight = 0
+
+    def add(self, block: Block) -> None:
+        self._blocks.append(block)
+        self._weight += block.weight
+        if self._weight > self._limit and (full := self.drain()):
+            if self._combine and full.weight < self._limit // 2:
+                self._blocks, self._weight = [full], full.weight
+            else:
+                self._overflow(full)
+
+    def drain(self) -> Block | None:
+        if not self._blocks:
+            return None
+        block = Block.concat(self._blocks)
+        self._blocks, self._weight = [], 0
+        return self._combine(block) if self._combine else block

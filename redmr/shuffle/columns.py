@@ -1,0 +1,221 @@
+"""Python objects as Arrow columns and back, with nothing lost.
+
+A column's Arrow type says how to read it. Objects of one plain type take the matching type, tuples a struct with
+the fields "0", "1", ..., dicts a struct with their own keys, and anything else a struct with one field of pickles.
+"""
+
+import pickle
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime
+from decimal import Decimal
+from itertools import accumulate, chain, repeat
+from operator import countOf, itemgetter
+from types import NoneType
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from redmr.errors import DataError, brief
+
+Column: TypeAlias = Any  # a pyarrow.Array, which has no type stubs
+Indexes: TypeAlias = NDArray[np.int64]
+
+# The large types have 64-bit offsets; the others overflow at 2 GB.
+STRING, BYTES, INT, FLOAT = pa.large_string(), pa.large_binary(), pa.int64(), pa.float64()
+PICKLED = pa.struct([("redmr.pickle", BYTES)])
+
+_SCALARS = {str: STRING, bytes: BYTES, int: INT, float: FLOAT, bool: pa.bool_(), date: pa.date32(), NoneType: pa.null()}
+_MAX_FIELDS = 128  # a wider tuple or dict is more likely a collection than a record
+_ROW_OVERHEAD = 48  # the index arrays that sorting or partitioning a row takes
+
+
+class Pickled(bytes):
+    """A value that was pickled at its `yield`."""
+
+
+IMMUTABLE = frozenset({*_SCALARS, datetime, Decimal, Pickled})
+_all_immutable = IMMUTABLE.issuperset
+
+
+def snapshot(value: Any) -> Any:
+    """The value as it is now, whatever its owner does to it later. Flat containers are copied, to become columns."""
+    kind = type(value)
+    if kind is tuple:
+        if _all_immutable(map(type, value)):
+            return value
+        if len(value) == 2 and type(value[0]) in IMMUTABLE and type(value[1]) is dict:
+            row = value[1].copy()  # a join's tagged row
+            if _all_immutable(map(type, row.values())):
+                return value[0], row
+    elif kind is dict:
+        if _all_immutable(map(type, value.values())):
+            return value.copy()
+    elif kind is list:
+        if _all_immutable(map(type, value)):
+            return value.copy()
+    elif kind in IMMUTABLE:
+        return value
+    return Pickled(_dumps(value))
+
+
+def _dumps(value: Any) -> bytes:
+    if type(value) is Pickled:
+        return value
+    try:
+        return pickle.dumps(value, 5)
+    except (pickle.PicklingError, TypeError, AttributeError):
+        import cloudpickle  # for classes from a script or a notebook
+
+        try:
+            return bytes(cloudpickle.dumps(value, 5))
+        except (pickle.PicklingError, TypeError) as error:
+            raise DataError(f"a value must be picklable, and {brief(value)} is not: {error}") from None
+
+
+def to_column(items: Sequence[Any]) -> Column:
+    column = typed_column(items)
+    return _pickled_column(items) if column is None else column
+
+
+def typed_column(items: Sequence[Any]) -> Column | None:
+    """A column without pickles at its top, or None if the items are not alike. Arrow is never left to infer."""
+    kind = type(items[0]) if items else NoneType
+    if countOf(map(type, items), kind) != len(items):
+        kinds = set(map(type, items)) - {NoneType}
+        kind = kinds.pop()
+        if kinds or kind not in _SCALARS:
+            return None
+    if kind in _SCALARS:
+        try:
+            return pa.array(items, _SCALARS[kind])
+        except (OverflowError, UnicodeEncodeError, pa.ArrowInvalid):  # a huge int, a lone surrogate
+            return None
+    if kind is list:
+        flat = typed_column(list(chain.from_iterable(items)))
+        offsets = pa.array(list(accumulate(map(len, items), initial=0)), INT)
+        return None if flat is None else pa.LargeListArray.from_arrays(offsets, flat)
+    if kind not in (tuple, dict) or not 0 < len(items[0]) <= _MAX_FIELDS:
+        return None
+    if kind is tuple:
+        fields: Sequence[Any] = range(len(items[0]))
+        alike = countOf(map(len, items), len(fields)) == len(items)
+    else:
+        fields = list(items[0])
+        alike = all(map(_is_field_name, fields)) and countOf(map(list, items), fields) == len(items)
+    if not alike:
+        return None
+    columns = [to_column(list(map(itemgetter(field), items))) for field in fields]
+    return pa.StructArray.from_arrays(columns, names=list(map(str, fields)))
+
+
+def _is_field_name(key: object) -> bool:
+    return type(key) is str and key.isprintable() and key not in ("0", PICKLED[0].name)
+
+
+def _pickled_column(items: Iterable[Any]) -> Column:
+    return pa.StructArray.from_arrays([pa.array(list(map(_dumps, items)), BYTES)], fields=list(PICKLED))
+
+
+def is_tuple(kind: Any) -> bool:
+    return bool(pa.types.is_struct(kind) and kind.names == list(map(str, range(kind.num_fields))))
+
+
+def is_dict(kind: Any) -> bool:
+    return bool(pa.types.is_struct(kind) and kind != PICKLED and not is_tuple(kind))
+
+
+def has_pickles(kind: Any) -> bool:
+    return kind == PICKLED or any(has_pickles(kind.field(index).type) for index in range(kind.num_fields))
+
+
+def objects(column: Column) -> list[Any]:
+    """The column's items, each a new object."""
+    kind = column.type
+    if column.null_count:
+        return column.to_pylist()  # type: ignore[no-any-return]
+    if kind in (INT, FLOAT):
+        return column.to_numpy().tolist()  # type: ignore[no-any-return]
+    if kind == PICKLED:
+        return list(map(pickle.loads, column.field(0).to_pylist()))
+    if pa.types.is_struct(kind) and kind.num_fields:
+        rows = zip(*map(objects, column.flatten()))
+        return list(rows) if is_tuple(kind) else list(map(dict, map(zip, repeat(kind.names), rows)))
+    if pa.types.is_large_list(kind):
+        offsets = column.offsets.to_numpy()
+        return slices(objects(column.flatten()), (offsets - offsets[0]).tolist())
+    return column.to_pylist()  # type: ignore[no-any-return]
+
+
+def slices(items: list[Any], bounds: list[int]) -> list[list[Any]]:
+    return [items[start:stop] for start, stop in zip(bounds, bounds[1:])]  # noqa: RUF007
+
+
+def concat(columns: Sequence[Column]) -> Column:
+    if len(columns) == 1:
+        return columns[0]
+    kinds = {column.type for column in columns}
+    if len(kinds) == 1:
+        return pa.concat_arrays(columns)
+    if len(typed := kinds - {pa.null()}) == 1 and (kind := typed.pop()) in _SCALARS.values():
+        return pa.concat_arrays([column.cast(kind) for column in columns])
+    return pa.concat_arrays([each if each.type == PICKLED else _pickled_column(objects(each)) for each in columns])
+
+
+def byte_buffers(column: Column) -> tuple[Indexes, NDArray[np.uint8]]:
+    """A string or bytes column's offsets, and the bytes that they index."""
+    _, offsets, data = column.buffers()
+    return np.frombuffer(offsets, np.int64, len(column) + 1, column.offset * 8), np.frombuffer(data or b"", np.uint8)
+
+
+def content(column: Column) -> NDArray[np.uint8]:
+    """A string or bytes column's items, end to end."""
+    offsets, data = byte_buffers(column)
+    return data[offsets[0] : offsets[-1]]
+
+
+def join_bytes(*parts: Column | bytes) -> Column:
+    """Row by row, the parts one after another."""
+    values = [pa.scalar(part, BYTES) if isinstance(part, bytes) else part.view(BYTES) for part in (*parts, b"")]
+    return pc.binary_join_element_wise(*values)
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """Some pairs."""
+
+    keys: Column
+    values: Column
+
+    @classmethod
+    def concat(cls, blocks: Sequence["Block"]) -> "Block":
+        return cls(concat([block.keys for block in blocks]), concat([block.values for block in blocks]))
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __getitem__(self, rows: slice) -> "Block":
+        return Block(self.keys[rows], self.values[rows])
+
+    def take(self, rows: Indexes) -> "Block":
+        indexes = pa.array(rows)
+        return Block(self.keys.take(indexes), self.values.take(indexes))
+
+    def take_by(self, rows: Indexes, count: int) -> Iterator["Block"]:
+        """The rows, `count` at a time, so that no whole copy is made."""
+        return (self.take(rows[start : start + count]) for start in range(0, len(rows), count))
+
+    def pairs(self) -> Iterable[tuple[Any, Any]]:
+        return zip(objects(self.keys), objects(self.values))
+
+    @property
+    def weight(self) -> int:
+        """The memory that working on it takes."""
+        return int(self.keys.nbytes + self.values.nbytes + _ROW_OVERHEAD * len(self))
+
+    def rows_in(self, weight: int) -> int:
+        """How many of its average rows weigh that much; at least one."""
+        return max(1, len(self) * weight // max(self.weight, 1))

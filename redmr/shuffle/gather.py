@@ -1,0 +1,90 @@
+"""The reduce side of the shuffle: a stable sort of any size, in memory or by merging spilled runs."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator
+
+import pyarrow as pa
+
+from redmr import task
+from redmr.errors import BadPair, DataError
+from redmr.shuffle import frames, keys
+from redmr.shuffle.buffer import Buffer, Combine, frame_weight
+from redmr.shuffle.columns import Block, Column, join_bytes
+from redmr.shuffle.frames import Spool
+from redmr.shuffle.groups import number_groups
+from redmr.shuffle.sorting import sort_bytes
+
+_FAN_IN = 24  # frames, one of each run, that a merge holds: under a fifth of `memory`
+
+
+class Gather:
+    def __init__(self, memory: int, combine: Combine | None = None, sort_values: bool = False) -> None:
+        self._sort_values, self._frame_weight = sort_values, frame_weight(memory)
+        self._buffer = Buffer(memory, combine, lambda full: self._spill(self._sort(full)))
+        self._spool = Spool()
+        self._runs: list[tuple[int, int]] = []
+
+    @property
+    def spilled(self) -> bool:
+        return bool(self._runs)
+
+    def add(self, block: Block) -> None:
+        self._buffer.add(block)
+
+    def sorted(self) -> Iterator[Block]:
+        last = self._sort(self._buffer.drain())
+        if not self._runs:
+            yield from last
+            return
+        self._spill(last)
+        while len(self._runs) > _FAN_IN:
+            spool, runs = self._spool, self._runs
+            self._spool, self._runs = Spool(), []
+            for first in range(0, len(runs), _FAN_IN):
+                self._spill(self._merge(spool, runs[first : first + _FAN_IN]))
+            spool.close()
+        yield from self._merge(self._spool, self._runs)
+        self._spool.close()
+
+    def _order(self, block: Block) -> Column:
+        if not self._sort_values:
+            return keys.order_bytes(block.keys)
+        try:
+            return join_bytes(keys.order_bytes(block.keys, nested=True), keys.order_bytes(block.values))
+        except BadPair as error:
+            raise DataError(f"`sort_values` orders values as it does keys, and {error}") from None
+
+    def _sort(self, block: Block | None) -> Iterator[Block]:
+        if not block:
+            return
+        if self._sort_values and not keys.is_exact(block.keys):  # before the values' order hides which came first
+            numbers, firsts = number_groups(block.keys)
+            block = Block(block.keys.take(firsts[numbers]), block.values)
+        yield from block.take_by(sort_bytes(self._order(block)), block.rows_in(self._frame_weight))
+
+    def _spill(self, run: Iterable[Block]) -> None:
+        start = self._spool.size
+        for block in run:
+            self._spool.add(frames.encode(block))
+            task.progress()
+        self._runs.append((start, self._spool.size))
+
+    def _merge(self, spool: Spool, runs: list[tuple[int, int]]) -> Iterator[Block]:
+        """Hold a frame of each run. Whatever sorts no later than the earliest frame's end is safe to pass on."""
+        streams = [((block, self._order(block)) for block in spool.blocks(*run)) for run in runs]
+        heads = {number: head for number, stream in enumerate(streams) if (head := next(stream, None))}
+        while heads:
+            bound, bounding = min((order[-1].as_py(), number) for number, (_, order) in heads.items())
+            blocks, orders = [], []
+            for number, (block, order) in list(heads.items()):
+                # Of equal keys, a later run's must wait for those that the bounding run has yet to load.
+                search = bisect_right if number <= bounding else bisect_left
+                if count := search(order, bound, key=pa.LargeBinaryScalar.as_py):
+                    blocks.append(block[:count])
+                    orders.append(order[:count])
+                if head := (block[count:], order[count:]) if count < len(block) else next(streams[number], None):
+                    heads[number] = head
+                else:
+                    del heads[number]
+            safe = Block.concat(blocks)
+            yield from safe.take_by(sort_bytes(pa.concat_arrays(orders)), safe.rows_in(self._frame_weight))

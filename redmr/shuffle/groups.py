@@ -1,0 +1,118 @@
+"""Finding the pairs that share a key."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+
+from redmr.shuffle import columns, keys
+from redmr.shuffle.columns import Block, Column, Indexes
+
+
+def number_groups(key_column: Column) -> tuple[Indexes, Indexes]:
+    """Each row's group, numbered as the groups first appear, and each group's first row."""
+    seen = keys.comparable(key_column).dictionary_encode()
+    numbers = seen.indices.to_numpy()
+    highest = np.maximum.accumulate(numbers)
+    return numbers, np.flatnonzero(np.append(True, highest[1:] != highest[:-1]))
+
+
+@dataclass(frozen=True, slots=True)
+class Chunk:
+    """A block in which equal keys are adjacent."""
+
+    block: Block
+    starts: Indexes  # of each run of equal keys
+    continues: bool  # whether the first run carries on the previous chunk's last
+
+    @property
+    def new_groups(self) -> int:
+        return len(self.starts) - self.continues
+
+
+def chunks(blocks: Iterable[Block]) -> Iterator[Chunk]:
+    last = None
+    for block in blocks:
+        alike = keys.comparable(block.keys)
+        differs = pc.not_equal(alike[1:], alike[:-1]).to_numpy(zero_copy_only=False)
+        first, final = (keys.encode(*columns.objects(block.keys.slice(row, 1))) for row in (0, len(block) - 1))
+        yield Chunk(block, np.flatnonzero(np.append(True, differs)), continues=first == last)
+        last = final
+
+
+def with_first_keys(stream: Iterable[Chunk]) -> Iterator[Block]:
+    """The pairs, each under its group's first key: 1.0 shows as 1 if that came first."""
+    carried = None
+    for chunk in stream:
+        block = chunk.block
+        foreign = chunk.continues and carried is not None and carried.type != block.keys.type
+        if foreign or not keys.is_exact(block.keys):
+            firsts = block.keys.take(chunk.starts)
+            if chunk.continues:
+                firsts = columns.concat([carried, firsts[1:]])
+            sizes = np.diff(chunk.starts, append=len(block))
+            block = Block(firsts.take(np.repeat(np.arange(len(firsts)), sizes)), block.values)
+        carried = block.keys[-1:]
+        yield block
+
+
+def whole_groups(stream: Iterable[Chunk]) -> Iterator[Block]:
+    """The same pairs, in blocks that split no group."""
+    held: list[Block] = []
+    for chunk in stream:
+        last_start = int(chunk.starts[-1])
+        if last_start:
+            held.append(chunk.block[:last_start])
+        if held and chunk.new_groups:
+            yield Block.concat(held)
+            held = []
+        held.append(chunk.block[last_start:])
+    if held:
+        yield Block.concat(held)
+
+
+class Groups:
+    """Keys with iterators over their values, a batch at a time. A group may span any number of chunks."""
+
+    def __init__(self, stream: Iterable[Chunk]) -> None:
+        self._chunks = iter(stream)
+        self._keys: list[Any] = []
+        self._values: list[list[Any]] = []
+        self._continues = False
+        self.reading: Iterator[Any] = iter(())  # the values of a spanning group that are being read
+
+    def __iter__(self) -> Iterator[tuple[list[Any], list[Iterator[Any]]]]:
+        self._load()
+        while self._keys:
+            last_key, last_values = self._keys.pop(), self._values.pop()
+            if self._keys:
+                yield self._keys, list(map(iter, self._values))
+            parts = self._parts(last_values)
+            yield [last_key], [chain.from_iterable(parts)]
+            for _ in parts:  # what the reducer left unread
+                pass
+
+    def _parts(self, values: list[Any]) -> Iterator[Iterator[Any]]:
+        while True:
+            self.reading = iter(values)
+            yield self.reading
+            self._load()
+            if not self._continues:
+                return
+            del self._keys[0]
+            values = self._values.pop(0)
+            if self._keys:
+                self.reading = iter(values)
+                yield self.reading
+                return
+
+    def _load(self) -> None:
+        self._keys, self._values, self._continues = [], [], False
+        if chunk := next(self._chunks, None):
+            self._keys = columns.objects(chunk.block.keys.take(chunk.starts))
+            bounds = [*chunk.starts.tolist(), len(chunk.block)]
+            self._values = columns.slices(columns.objects(chunk.block.values), bounds)
+            self._continues = chunk.continues

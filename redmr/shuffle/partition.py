@@ -1,0 +1,68 @@
+"""Which reducer gets each pair."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from redmr.errors import DataError, brief
+from redmr.shuffle import columns
+from redmr.shuffle.columns import Column, Indexes
+from redmr.shuffle.groups import number_groups
+from redmr.shuffle.keys import order_bytes
+from redmr.shuffle.sorting import hash_bytes, sort_bytes
+
+Partitioner = Callable[[Column], Indexes]
+
+_HASHED_AT_ONCE = 32_768  # keeps the hash's many passes in the CPU's cache
+
+
+def by_hash(reducers: int) -> Partitioner:
+    def partition(keys: Column) -> Indexes:
+        if reducers == 1:
+            return np.zeros(len(keys), np.int64)
+        pieces = (keys.slice(start, _HASHED_AT_ONCE) for start in range(0, len(keys), _HASHED_AT_ONCE))
+        hashes = np.concatenate([hash_bytes(order_bytes(piece)) for piece in pieces])
+        return (hashes % np.uint64(reducers)).view(np.int64)
+
+    return partition
+
+
+def range_bounds(sample: Column, reducers: int) -> Column:
+    """The order bytes at which each partition but the first starts, given those of a sample of keys."""
+    if not len(sample):
+        return sample
+    return sample.take(sort_bytes(sample)[np.arange(1, reducers) * len(sample) // reducers])
+
+
+def by_range(bounds: Column) -> Partitioner:
+    def partition(keys: Column) -> Indexes:
+        order = sort_bytes(pa.concat_arrays([bounds, order_bytes(keys)]))
+        partitions = np.empty(len(order), np.int64)
+        partitions[order] = np.cumsum(order < len(bounds))
+        return partitions[len(bounds) :]
+
+    return partition
+
+
+def by_function(function: Callable[[Any, int], Any], reducers: int) -> Partitioner:
+    def choose(key: Any) -> int:
+        try:
+            chosen = function(key, reducers)
+        except Exception as error:
+            error.add_note(f"in the partitioner, for key {brief(key)}")
+            raise
+        if not hasattr(chosen, "__index__") or not 0 <= chosen < reducers:
+            raise DataError(
+                f"the partitioner returned {brief(chosen)} for key {brief(key)}; "
+                f"it must return an int from 0 to {reducers - 1}"
+            )
+        return operator.index(chosen)
+
+    def partition(keys: Column) -> Indexes:
+        numbers, firsts = number_groups(keys)
+        return np.array([choose(key) for key in columns.objects(keys.take(firsts))], np.int64)[numbers]
+
+    return partition

@@ -1,0 +1,55 @@
+"""The map side of the shuffle: combine, partition, spill. As in the paper, sorting is left to the reducer."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from redmr.shuffle import frames
+from redmr.shuffle.buffer import Buffer, Combine, frame_weight
+from redmr.shuffle.columns import Block
+from redmr.shuffle.files import Writer
+from redmr.shuffle.frames import Spool
+from redmr.shuffle.partition import Partitioner
+from redmr.shuffle.sorting import sort_numbers
+
+
+class Scatter:
+    def __init__(self, reducers: int, partitioner: Partitioner, combine: Combine | None, memory: int) -> None:
+        self._reducers, self._partitioner, self._frame_weight = reducers, partitioner, frame_weight(memory)
+        self._buffer = Buffer(memory, combine, self._spill)
+        self._spool = Spool()
+        self._spilled: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
+
+    def add(self, block: Block) -> None:
+        self._buffer.add(block)
+
+    def write(self, writer: Writer) -> None:
+        last = self._buffer.drain()
+        unspilled = dict(self._partitions(last)) if last else {}
+        for partition in range(self._reducers):
+            for start, end in self._spilled.get(partition, ()):
+                for frame in self._spool.frames(start, end):
+                    writer.add(frame)
+            for block in unspilled.get(partition, ()):
+                writer.add(frames.encode(block))
+            writer.end_segment()
+        self._spool.close()
+
+    def _spill(self, full: Block) -> None:
+        for partition, blocks in self._partitions(full):
+            start = self._spool.size
+            for block in blocks:
+                self._spool.add(frames.encode(block))
+            self._spilled[partition].append((start, self._spool.size))
+
+    def _partitions(self, block: Block) -> Iterator[tuple[int, Iterator[Block]]]:
+        """Each partition that has pairs, with those pairs in their order, a frame at a time."""
+        partitions = self._partitioner(block.keys)
+        if self._reducers == 1:
+            yield 0, frames.split(block, self._frame_weight)
+            return
+        order, sizes = sort_numbers(partitions), np.bincount(partitions)
+        ends, rows = np.cumsum(sizes).tolist(), block.rows_in(self._frame_weight)
+        for partition in np.flatnonzero(sizes).tolist():
+            yield partition, block.take_by(order[ends[partition] - sizes[partition] : ends[partition]], rows)
