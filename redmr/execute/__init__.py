@@ -1,0 +1,1 @@
+"""One attempt: a split or a partition in, files and a report out. Nothing here knows of Redis."""

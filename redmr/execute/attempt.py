@@ -1,0 +1,197 @@
+"""One attempt of one task, from its offer to its outcome. Fleets, embedded runs and --local all come through here."""
+
+import operator
+import os
+from collections.abc import Callable
+from contextlib import ExitStack
+
+import msgspec
+
+from redmr import settings, store, task
+from redmr.errors import BadPair, DataError, brief
+from redmr.execute import combining, faults, feeds, reducing, sampling
+from redmr.execute.bad_records import Guard, RecordFailed
+from redmr.execute.collector import Sink
+from redmr.execute.mapping import Mapping
+from redmr.execute.meter import SHUFFLE, WRITE, Meter
+from redmr.execute.outputs import Outputs
+from redmr.execute.program import Program
+from redmr.execute.wire import Bundle, Finished, LastGasp
+from redmr.execute.work import Work, missing
+from redmr.messages import Attempt, AttemptLog, Outcome, Plan, Report, Result, Run
+from redmr.shuffle import aggregates, files, frames, partition
+from redmr.shuffle.buffer import frame_weight
+from redmr.shuffle.columns import Block
+from redmr.shuffle.files import Fetch, InputLost
+from redmr.shuffle.scatter import Scatter
+from redmr.store import workspace
+from redmr.store.workspace import Workspace
+
+
+class Executor:
+    """Runs attempts of one job, one after another, with its code imported once."""
+
+    def __init__(self, run: Run, folder: str, gasp: LastGasp, import_from: str | None = None) -> None:
+        self._space, self._folder, self._gasp, self._import_from = Workspace(run), folder, gasp, import_from
+        self._loaded: tuple[Plan, Program] | None = None
+        self.meter: Meter | None = None  # of the running attempt, once the job's code is imported
+        self.on_error: Callable[[BaseException], None] = lambda error: None
+
+    def run(self, attempt: Attempt, tap: Sink | None = None) -> Finished:
+        """With `tap`, the task's pairs go there and not to a file."""
+        guard = None
+        try:
+            plan, program = self._loaded = self._loaded or self._load()
+            name, _, index = attempt.task.rpartition("-")
+            phase = next(phase for phase in plan.phases if phase.name == name)
+            self.meter = meter = Meter()
+            guard = Guard(attempt.offer, plan.limits.skip_bad_records, meter, self._gasp)
+            work = Work(program.job, plan, self._space, phase, int(index), attempt.offer.inputs, meter, guard)
+            return _Attempt(work, attempt, program, tap).run()
+        except InputLost as lost:
+            return Finished(Outcome(Result.INPUT_LOST, lost=lost.names), AttemptLog())
+        except RecordFailed as failed:
+            record = failed.record
+            suspects = tuple(guard.new_suspects) if guard else ()
+            return self._failure(record.error, record.place, record.record, records=suspects)
+        except (Exception, SystemExit) as error:
+            return self._failure(error, unplaced=isinstance(error, BadPair) and not attempt.offer.careful)
+        finally:
+            self.meter = None
+            self._gasp.clear()
+
+    def _failure(
+        self,
+        error: BaseException,
+        place: str = "",
+        record: str = "",
+        records: tuple[int, ...] = (),
+        unplaced: bool = False,
+    ) -> Finished:
+        self.on_error(error)
+        outcome = Outcome(faults.blame(error), reason=faults.headline(error), records=records, unplaced=unplaced)
+        shown = f"record: {record}\n" if record else ""
+        return Finished(outcome, AttemptLog(place=place, error=shown + faults.describe(error)))
+
+    def _load(self) -> tuple[Plan, Program]:
+        if not (plan := workspace.load(self._space.plan, Plan)):
+            raise missing(self._space.run.output)
+        url = self._space.bundle(plan.bundle)
+        try:
+            bundle = msgspec.msgpack.decode(store.at(url).read(url), type=Bundle)
+        except FileNotFoundError:
+            raise missing(self._space.scratch) from None
+        return plan, Program(bundle, self._folder, self._import_from)
+
+
+class _Attempt:
+    def __init__(self, work: Work, attempt: Attempt, program: Program, tap: Sink | None) -> None:
+        self._work, self._attempt, self._program, self._tap = work, attempt, program, tap
+        self._stack = ExitStack()
+        local_folder = os.path.join(program.scratch, attempt.name)
+        self._outputs = Outputs(work, work.space.parts(attempt.name), local_folder, self._stack)
+        self._writer: files.Writer | None = None
+
+    def run(self) -> Finished:
+        work, outputs, sampled = self._work, self._outputs, self._work.phase.kind == "sample"
+        context = task.Context(outputs.local_folder, self._program.side_files)
+        context.on_emit = (lambda output, key, value: None) if sampled else outputs.emit
+        work.guard.on_skip = outputs.skip
+        names = {"id": self._attempt.task, "attempt": self._attempt.offer.number, "input_path": None}
+        with task.bound(context, params=work.job.params, **names), self._stack:
+            {"sample": self._sample, "map": self._map, "merge": self._merge, "reduce": self._reduce}[work.phase.kind]()
+            work.guard.finish()
+            with work.meter.doing(WRITE):
+                written = () if sampled else outputs.finish()
+                digest = self._writer.finish() if self._writer else ""
+                self._stack.close()
+        size = self._writer.size if self._writer else sum(file.bytes for file in written if not file.folder)
+        counters = {} if sampled else self._counters(context)
+        timing = work.meter.milliseconds()
+        report = Report(
+            work.space.run.id, digest, work.meter.bytes_in, size, counters, timing, written, outputs.skipped
+        )
+        return Finished(
+            Outcome(Result.DONE, report), AttemptLog(skipped=outputs.shown_skips, hot_keys=work.meter.hot_keys)
+        )
+
+    def _counters(self, context: task.Context) -> dict[str, int]:
+        counters = self._work.meter.counters.copy()
+        if len(context.counters) > settings.MAX_COUNTERS:
+            raise DataError(f"a task may have {settings.MAX_COUNTERS:,} counters; count by key with `reducer: count`")
+        for name, amount in context.counters.items():
+            if not isinstance(name, str) or not hasattr(amount, "__index__") or abs(amount) >= 2**63:
+                raise DataError(f"task.count takes a name and a 64-bit integer, not {brief(name)} and {brief(amount)}")
+            counters[name] += operator.index(amount)
+        return dict(counters)
+
+    def _shuffle_file(self) -> files.Writer:
+        url = self._work.space.shuffle(self._attempt.name)
+        self._writer = files.Writer(self._stack.enter_context(store.at(url).create(url)))
+        return self._writer
+
+    def _counting(self, sink: Sink, *counters: str) -> Sink:
+        def add(block: Block) -> None:
+            for name in counters:
+                self._work.meter.counters[name] += len(block)
+            (self._tap or sink)(block)
+
+        return add
+
+    def _write_step(self, produce: Callable[[Sink], None], counter: str) -> None:
+        """A step's pairs go to the job's output or, in the shuffle's format, to the next step."""
+        work = self._work
+        if work.phase is work.plan.phases[-1]:
+            produce(self._counting(self._outputs.part(work.job.output), counter, "output.records"))
+            return
+        writer = self._shuffle_file()
+
+        def add(block: Block) -> None:
+            with work.meter.doing(WRITE):
+                for part in frames.split(block, frame_weight(work.job.memory)):
+                    writer.add(frames.encode(part))
+
+        produce(self._counting(add, counter))
+        writer.end_segment()
+
+    def _sample(self) -> None:
+        bounds, writer = sampling.bounds(self._work), self._shuffle_file()
+        writer.add(frames.encode(bounds))
+        writer.end_segment()
+
+    def _map(self) -> None:
+        work, step = self._work, self._work.step
+        inputs = feeds.of_split(work, work.index)
+        if not step.shuffles:
+            self._write_step(lambda sink: Mapping(work, sink).run(inputs), "map.output_records")
+            return
+        scatter = Scatter(work.reducers, self._partitioner(), combining.for_map(work), work.job.memory)
+
+        def add(block: Block) -> None:
+            with work.meter.doing(SHUFFLE):
+                scatter.add(aggregates.ones(block) if step.reducer == "count" else block)
+
+        Mapping(work, self._counting(add, "map.output_records")).run(inputs)
+        work.guard.finish()
+        with work.meter.doing(SHUFFLE):
+            scatter.write(self._shuffle_file())
+
+    def _partitioner(self) -> partition.Partitioner:
+        work, chosen = self._work, self._work.step.partitioner
+        if callable(chosen):
+            return partition.by_function(chosen, work.reducers)
+        if chosen == "hash" or work.reducers == 1:
+            return partition.by_hash(work.reducers)
+        (sample,) = Fetch(work.space, work.sources(-1), 0, 1, work.job.memory)
+        return partition.by_range(frames.decode(sample).keys)
+
+    def _merge(self) -> None:
+        work, first = self._work, self._work.index * settings.MERGE_FAN_IN
+        sources = work.sources()[first : first + settings.MERGE_FAN_IN]
+        work.meter.bytes_in = sum(source.size for source in sources)
+        with work.meter.doing(SHUFFLE):
+            for size in files.merge(work.space, sources, work.reducers, self._shuffle_file(), work.job.memory):
+                work.meter.advance(size / work.meter.bytes_in / 2)
+
+    def _reduce(self) -> None:
+        self._write_step(lambda sink: reducing.reduce(self._work, sink), "reduce.output_records")

@@ -1,0 +1,143 @@
+"""Executables that speak Hadoop Streaming's protocol: lines of key<TAB>value in and out, reports on stderr."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from redmr import settings, task, threads
+from redmr.errors import DataError, brief
+from redmr.formats import cells, text
+from redmr.job import Command
+from redmr.shuffle.columns import BYTES, INT, STRING, Block, Column, content, join_bytes, to_column
+
+_COUNTER = re.compile(r"reporter:counter:([^,]*),(.*),\s*([+-]?\d+)\s*")
+_BLOCK = 2**20
+
+
+def input_lines(block: Block, with_keys: bool = True) -> Any:
+    keys = [cells.text_cells(block.keys, raw_bytes=True)] if with_keys else []
+    values = cells.text_cells(block.values, raw_bytes=True)
+    if cells.holds_any(values, b"\n") or any(cells.holds_any(column, b"\t\n") for column in keys):
+        raise DataError("a command reads lines, so a key cannot hold a tab or a line end, nor a value a line end")
+    return content(join_bytes(*keys, b"\t" if with_keys else b"", values, b"\n")).data
+
+
+def run(command: Command, lines: Iterable[Any]) -> Iterator[Block]:
+    """Feed a command on one thread and read its reports on another, so that no full pipe can block it."""
+    variables = {"mapreduce_task_id": task.id, "mapreduce_task_attempt_id": f"{task.id}.{task.attempt}"}
+    variables |= dict.fromkeys(("mapreduce_map_input_file", "map_input_file"), task.input_path or "")
+    variables |= {f"redmr_param_{name}": str(value) for name, value in task.params.items() if len(str(value)) < 4096}
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command.argv, stdin=pipe, stdout=pipe, stderr=pipe, env=os.environ | variables) as process:
+        assert process.stdin and process.stdout and process.stderr
+        stdin, reports = process.stdin, _Reports(process.stderr)
+        failures: list[BaseException] = []
+
+        def feed() -> None:
+            try:
+                for data in lines:
+                    with suppress(BrokenPipeError):  # like `head`, it may not want the rest
+                        stdin.write(data)
+                        stdin.flush()
+                    task.progress()
+            except BaseException as error:
+                failures.append(error)
+                process.kill()
+            finally:
+                with suppress(BrokenPipeError):
+                    stdin.close()
+
+        helpers = [threads.start(feed), threads.start(reports.read)]
+        try:
+            yield from map(_parse, _line_blocks(process.stdout))
+        except BaseException:
+            process.kill()
+            raise
+        finally:
+            for helper in helpers:
+                helper.join()
+    if failures:
+        raise failures[0]
+    if status := process.returncode:
+        ending = f"exited with status {status}" if status > 0 else f"was killed by {signal.Signals(-status).name}"
+        raise DataError("\n".join([f"the command `{command.argv[0]}` {ending}", *reports.last_lines]))
+    for name, amount in reports.counters.items():
+        task.count(name, amount)
+
+
+class _Reports:
+    def __init__(self, stderr: IO[bytes]) -> None:
+        self._stderr = stderr
+        self.counters: Counter[str] = Counter()
+        self.last_lines: deque[str] = deque(maxlen=20)
+
+    def read(self) -> None:
+        while raw := self._stderr.readline(4096):
+            line = raw.decode(errors="replace").rstrip("\r\n")
+            if counted := _COUNTER.fullmatch(line):
+                self.counters[f"{counted[1]}.{counted[2]}"] += int(counted[3])
+            else:
+                print(line.removeprefix("reporter:"), file=sys.stderr)
+                self.last_lines.append(line)
+            if line.startswith("reporter:"):
+                task.progress()
+
+
+def _line_blocks(stdout: IO[bytes]) -> Iterator[bytes]:
+    """Blocks whose bounds depend on the output alone, and not on how it trickled in."""
+    held, searched = bytearray(), _BLOCK
+    while data := os.read(stdout.fileno(), _BLOCK):
+        task.progress()
+        held += data
+        while (end := held.find(b"\n", searched)) >= 0:
+            yield bytes(held[: end + 1])
+            del held[: end + 1]
+            searched = _BLOCK
+        if (searched := max(len(held), _BLOCK)) > settings.MAX_RECORD:
+            raise DataError("the command wrote a line that is over the limit for a record")
+    if held:
+        yield bytes(held.removesuffix(b"\n") + b"\n")
+
+
+def _parse(block: bytes) -> Block:
+    """The key is all before the first tab. A line with no tab has an empty value."""
+    try:
+        lines = cells.split_lines(text.without_returns(block)).cast(STRING)
+    except pa.ArrowInvalid:
+        raise DataError("the command wrote bytes that are not UTF-8") from None
+    parts = pc.split_pattern(lines, "\t", max_splits=1)
+    offsets = parts.offsets.to_numpy()
+    values = parts.values.take(pa.array(offsets[1:] - 1, mask=offsets[1:] - offsets[:-1] == 1))
+    return Block(parts.values.take(offsets[:-1]), values.fill_null(""))
+
+
+def as_numbers(block: Block) -> Block:
+    """What a command wrote, for sum, min or max."""
+    with suppress(pa.ArrowInvalid):
+        return Block(block.keys, block.values.cast(INT))
+    return Block(block.keys, to_column(list(map(_number, block.values.to_pylist()))))
+
+
+def _number(cell: str) -> int | float:
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(cell)
+    raise DataError(f"the command wrote the value {brief(cell)}, where the built-in reducer needs a number")
+
+
+def original_keys(returned: Column, given: Column) -> Column:
+    """The keys that a combiner was given, in place of the text that it wrote them back as."""
+    rows = pc.index_in(returned.view(BYTES), cells.text_cells(given, raw_bytes=True))
+    if rows.null_count:
+        stranger = returned.filter(rows.is_null())[0].as_py()
+        raise DataError(f"the combiner wrote the key {brief(stranger)}, which it was not given")
+    return given.take(rows)

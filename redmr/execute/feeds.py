@@ -1,0 +1,109 @@
+"""A map task's input, from files or from the step before, as records or as tables."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import msgspec
+
+from redmr import formats, settings, store
+from redmr.errors import DataError
+from redmr.execute.work import Work, missing
+from redmr.formats import pairs
+from redmr.formats.pieces import Batch, Piece, Records
+from redmr.job import Input
+from redmr.messages import Source
+from redmr.shuffle import frames
+from redmr.shuffle.columns import Block
+from redmr.shuffle.files import Fetch
+from redmr.threads import ahead
+
+_SMALL_FILE = 2**20
+
+
+class Feed(Protocol):
+    @property
+    def path(self) -> str | None: ...
+
+    @property
+    def size(self) -> int: ...
+
+    def records(self) -> Iterator[Records]: ...
+
+    def tables(self) -> Iterator[Batch]: ...
+
+
+@dataclass(frozen=True)
+class FileFeed:
+    piece: Piece
+    source: Input
+
+    @property
+    def path(self) -> str:
+        return self.piece.file.url
+
+    @property
+    def size(self) -> int:
+        return self.piece.size
+
+    def records(self) -> Iterator[Records]:
+        return self._read("records")
+
+    def tables(self) -> Iterator[Batch]:
+        return self._read("tables")
+
+    def _read(self, form: str) -> Iterator[Any]:
+        try:
+            yield from getattr(formats.module(self.piece.format), form)(self.piece, self.source)
+        except (FileNotFoundError, PermissionError) as error:
+            if self.piece.format == "custom":
+                raise
+            if isinstance(error, PermissionError):
+                raise DataError(f"cannot read {self.path}: {error.strerror}") from None
+            raise missing(f"{self.path}, which was there when the job was planned") from None
+
+    @property
+    def is_small_and_remote(self) -> bool:
+        return self.piece.content is None and self.piece.file.size <= _SMALL_FILE and not store.is_local(self.path)
+
+    def fetched(self) -> "FileFeed":
+        if not self.is_small_and_remote:
+            return self
+        with store.at(self.path).open(self.piece.file) as stream:
+            return replace(self, piece=msgspec.structs.replace(self.piece, content=stream.read()))
+
+
+@dataclass(frozen=True)
+class StepFeed:
+    """One file that the step before wrote."""
+
+    work: Work
+    source: Source
+    path = None
+
+    @property
+    def size(self) -> int:
+        return self.source.size
+
+    def blocks(self) -> Iterator[tuple[Block, int]]:
+        fetch = Fetch(self.work.space, [self.source], 0, 1, self.work.job.memory)
+        return ((frames.decode(frame), len(frame[1])) for frame in fetch)
+
+    def records(self) -> Iterator[Records]:
+        return (pairs.block_records(*found) for found in self.blocks())
+
+    def tables(self) -> Iterator[Batch]:
+        return (pairs.block_table(*found) for found in self.blocks())
+
+
+def of_split(work: Work, index: int) -> list[Feed]:
+    if work.phase.step:
+        return [StepFeed(work, work.sources()[index])]
+    return [FileFeed(piece, work.job.input[piece.input]) for piece in work.split(index)]
+
+
+def fetched_ahead(feeds: list[Feed]) -> Iterator[Feed]:
+    """Small remote files are asked for several at a time, since each takes a round trip."""
+    wanted = sum(isinstance(feed, FileFeed) and feed.is_small_and_remote for feed in feeds)
+    width = min(wanted, settings.S3_CONCURRENCY)
+    return ahead(lambda feed: feed.fetched() if isinstance(feed, FileFeed) else feed, feeds, width)

@@ -1,0 +1,106 @@
+"""Running a mapper, of whichever kind, over a task's input."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
+
+from redmr import formats, settings, task
+from redmr.errors import DataError
+from redmr.execute import command, feeds
+from redmr.execute.collector import Collector, Sink, yielding
+from redmr.execute.feeds import Feed, FileFeed, StepFeed
+from redmr.execute.meter import READ, USER
+from redmr.execute.work import Work
+from redmr.formats.pieces import Batch, Records
+from redmr.job import Command, Input, Step
+from redmr.shuffle import tables
+from redmr.shuffle.columns import Block, to_column
+
+Read = TypeVar("Read", Records, Batch)
+
+_FLUSH_AFTER = 4 * 2**20  # of input, in case its records have grown since the block's size was chosen
+
+
+def identity(key: Any, value: Any) -> Iterator[tuple[Any, Any]]:
+    yield key, value
+
+
+def call_batch(function: Any, role: str, table: Any, place: str, sink: Sink) -> None:
+    try:
+        returned = function(table)
+    except Exception as error:
+        error.add_note(f"in the {role}, on {place}")
+        raise
+    if returned is not None and len(block := tables.to_block(returned, role)):
+        sink(block)
+
+
+class Mapping:
+    def __init__(self, work: Work, sink: Sink) -> None:
+        self._work, self._meter, self._sink = work, work.meter, sink
+        self._collector = Collector(sink)
+        self._unflushed = 0
+
+    def run(self, inputs: list[Feed]) -> None:
+        self._meter.bytes_in = sum(feed.size for feed in inputs)
+        with self._meter.doing(USER):
+            for feed in self._meter.timed(READ, feeds.fetched_ahead(inputs)):
+                task.input_path = feed.path
+                self._map(feed)
+            self._collector.flush()
+        task.input_path = None
+        self._meter.counters["map.input_bytes"] += self._meter.bytes_in
+
+    def _map(self, feed: Feed) -> None:
+        own = feed.source if isinstance(feed, FileFeed) else None
+        holder: Input | Step = own if own and (own.mapper or own.batch_mapper) else self._work.step
+        mapper = identity if holder.mapper in (None, "identity") else holder.mapper
+        if holder.batch_mapper or isinstance(mapper, Command):
+            self._collector.flush()  # an earlier input's pairs come first
+        if holder.batch_mapper:
+            for batch in self._counted(feed, feed.tables()):
+                if len(batch.table):
+                    place = f"{feed.path or 'the rows'} from {batch.place}"
+                    call_batch(holder.batch_mapper, "batch_mapper", batch.table, place, self._sink)
+        elif isinstance(mapper, Command):
+            self._map_command(mapper, feed)
+        elif mapper is identity and isinstance(feed, StepFeed):
+            for block, size in self._meter.timed(READ, feed.blocks()):
+                self._advance(len(block), size)
+                self._sink(block)
+        else:
+            self._map_records(yielding(mapper), feed)
+
+    def _map_records(self, mapper: Any, feed: Feed) -> None:
+        for records in self._counted(feed, feed.records()):
+            self._work.guard.run(mapper, records, self._collector)
+            self._unflushed += records.size
+            if self._unflushed > _FLUSH_AFTER:
+                self._collector.flush()
+                self._unflushed = 0
+
+    def _map_command(self, mapper: Command, feed: Feed) -> None:
+        # As in Hadoop, a file's records come without their offsets.
+        with_keys = not (isinstance(feed, FileFeed) and feed.piece.format in ("text", "jsonl", "csv", "parquet"))
+        step = self._work.step
+        numeric = (step.combiner or step.reducer) in ("sum", "min", "max")
+
+        def lines() -> Iterator[Any]:
+            for records in self._counted(feed, feed.records()):
+                if records.problem:
+                    raise DataError(f"{feed.path} at byte {records.keys[0]}: {records.problem}")
+                if records.keys:
+                    values = to_column(records.originals or records.values)
+                    yield command.input_lines(Block(to_column(records.keys), values), with_keys)
+
+        for block in command.run(mapper, lines()):
+            self._sink(command.as_numbers(block) if numeric else block)
+
+    def _counted(self, feed: Feed, stream: Iterable[Read]) -> Iterator[Read]:
+        ratio = settings.COMPRESSION_RATIO if formats.compression_of(feed.path or "") else 1
+        for read in self._meter.timed(READ, stream):
+            self._advance(len(read.keys if isinstance(read, Records) else read.table), read.size / ratio)
+            yield read
+
+    def _advance(self, records: int, size: float) -> None:
+        self._meter.counters["map.input_records"] += records
+        self._meter.advance(size / max(self._meter.bytes_in, 1))

@@ -1,0 +1,102 @@
+"""The files that an attempt writes for the job's output, under a folder of its own until it has won."""
+
+import os
+import shutil
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+
+from redmr import formats, task
+from redmr.errors import DataError
+from redmr.execute import faults
+from redmr.execute.bad_records import BadRecord
+from redmr.execute.collector import Collector, Sink
+from redmr.execute.meter import WRITE
+from redmr.execute.work import Work
+from redmr.formats import cells, parts
+from redmr.job import NamedOutput
+from redmr.messages import Written
+from redmr.shuffle.columns import Block, snapshot
+from redmr.shuffle.keys import plain_key
+
+_SHOWN_SKIPS = 20  # in the attempt's log; all of them are in _skipped/
+
+
+class Outputs:
+    def __init__(self, work: Work, url: str, local_folder: str, stack: ExitStack) -> None:
+        self._work, self._url, self._local_folder, self._stack = work, url, local_folder, stack
+        self._finishers: list[Callable[[], Written]] = []
+        self._named: dict[str, Collector] = {}
+        self._skip_file: Any = None
+        self.skipped = 0
+        self.shown_skips: list[str] = []
+
+    def _open(self, folder: str, name: str, compression: str | None, facts: Callable[[], tuple[int, str]]) -> Any:
+        """Open a file. `facts` ends it, and gives its records and its schema."""
+        own = self._stack.enter_context(ExitStack())
+        stream, counted = own.enter_context(
+            parts.creating("/".join(filter(None, (self._url, folder, name))), compression)
+        )
+
+        def finish() -> Written:
+            records, schema = facts()
+            own.close()
+            return Written(folder, name, counted.size, records, schema)
+
+        self._finishers.append(finish)
+        return stream
+
+    def part(self, output: NamedOutput, folder: str = "") -> Sink:
+        records = 0
+        compression = parts.outer_compression(output.format, output.compression)
+        stream = self._open(folder, f"part{parts.extension(output)}", compression, lambda: (records, writer.close()))
+        writer = formats.module(output.format).Writer(stream, output)
+
+        def add(block: Block) -> None:
+            nonlocal records
+            records += len(block)
+            with self._work.meter.doing(WRITE):
+                writer.add(block)
+
+        return add
+
+    def emit(self, name: str, key: Any, value: Any) -> None:
+        key, value = plain_key(key), snapshot(value)
+        try:
+            if name not in self._named:
+                if name not in self._work.job.outputs:
+                    raise DataError(f"task.emit({name!r}, …): declare it in the job: `outputs: {{{name}: jsonl}}`")
+                self._named[name] = Collector(self.part(self._work.job.outputs[name], f"_outputs/{name}"))
+            self._named[name].add(key, value)
+        except Exception as error:
+            # This is raised inside the user's code, which might swallow it and so lose a whole block.
+            self._work.guard.fatal = error
+            raise
+
+    def skip(self, record: BadRecord) -> None:
+        self._skip_file = self._skip_file or self._open("_skipped", "part.jsonl", None, lambda: (self.skipped, ""))
+        error = faults.describe(record.error)
+        position = {"offset" if record.file and isinstance(record.key, int) else "key": record.key}
+        entry = {"task": task.id, "file": record.file, **position, "record": record.record, "error": error}
+        self._skip_file.write(cells.to_json(entry) + b"\n")
+        self.skipped += 1
+        if self.skipped <= _SHOWN_SKIPS:
+            self.shown_skips.append(f"{record.place}: {record.record}\n{error}")
+
+    def local_folder(self) -> str:
+        if not task.context.opened:
+            self._stack.callback(shutil.rmtree, self._local_folder, ignore_errors=True)
+        return self._local_folder
+
+    def finish(self) -> tuple[Written, ...]:
+        for collector in self._named.values():
+            collector.flush()
+        for _, file in task.context.opened:
+            file.close()
+        written = [finish() for finish in self._finishers]
+        for path in sorted({path for path, _ in task.context.opened if os.path.exists(path)}):
+            with open(path, "rb") as source:
+                target = self._open("_files", os.path.relpath(path, self._local_folder), None, lambda: (0, ""))
+                shutil.copyfileobj(source, target)
+            written.append(self._finishers[-1]())
+        return tuple(written)

@@ -1,0 +1,107 @@
+"""A reduce task: fetch a partition, sort it, and run a reducer of whichever kind over its groups."""
+
+from collections import Counter
+from collections.abc import Iterator
+from operator import length_hint
+from typing import Any
+
+import numpy as np
+
+from redmr.errors import brief
+from redmr.execute import combining, command
+from redmr.execute.collector import Collector, Sink, yielding
+from redmr.execute.mapping import call_batch
+from redmr.execute.meter import SHUFFLE, USER
+from redmr.execute.work import Work
+from redmr.formats.pieces import Records
+from redmr.job import Command
+from redmr.shuffle import frames, groups, tables
+from redmr.shuffle.columns import Block, objects
+from redmr.shuffle.files import Fetch
+from redmr.shuffle.gather import Gather
+from redmr.shuffle.groups import Chunk, Groups
+
+_FETCH_SHARE = 0.3  # of a reduce task's progress
+
+
+def reduce(work: Work, sink: Sink) -> None:
+    step, meter = work.step, work.meter
+    aggregate = combining.built_in(step.reducer)
+    gather = Gather(work.job.memory, aggregate, step.sort_values and not aggregate)
+    with meter.doing(SHUFFLE):
+        rows = _fetch(work, gather)
+        chunks = _counted(work, meter.timed(SHUFFLE, groups.chunks(gather.sorted())), rows)
+        if aggregate:  # each sorted run was folded by itself, so a key can still have a pair from each
+            for block in groups.whole_groups(chunks):
+                sink((aggregate(block) or block) if gather.spilled else block)
+        elif step.reducer == "identity":
+            for block in groups.with_first_keys(chunks):
+                sink(block)
+        elif isinstance(step.reducer, Command):
+            with meter.doing(USER):
+                for block in command.run(step.reducer, map(command.input_lines, groups.with_first_keys(chunks))):
+                    sink(block)
+        elif step.batch_reducer:
+            _reduce_batches(work, groups.whole_groups(chunks), sink)
+        else:
+            _reduce_groups(work, Groups(chunks), sink)
+
+
+def _fetch(work: Work, gather: Gather) -> int:
+    fetch = Fetch(work.space, work.sources(), work.index, work.phase.tasks, work.job.memory)
+    work.meter.bytes_in = fetch.size
+    census = _Census()
+    for frame in fetch:
+        work.meter.advance(_FETCH_SHARE * len(frame[1]) / fetch.size)
+        census.add(block := frames.decode(frame))
+        gather.add(block)
+    if work.phase.tasks > 1:
+        work.meter.hot_keys = census.hot_keys()
+    return census.rows
+
+
+def _counted(work: Work, chunks: Iterator[Chunk], rows: int) -> Iterator[Chunk]:
+    for chunk in chunks:
+        work.meter.counters["reduce.input_groups"] += chunk.new_groups
+        work.meter.advance((1 - _FETCH_SHARE) * len(chunk.block) / rows)
+        yield chunk
+
+
+def _reduce_batches(work: Work, blocks: Iterator[Block], sink: Sink) -> None:
+    for block in blocks:
+        (block,) = groups.with_first_keys(groups.chunks([block]))
+        table, (first,) = tables.to_table(block), objects(block.keys[:1])
+        with work.meter.doing(USER):
+            call_batch(work.step.batch_reducer, "batch_reducer", table, f"the groups from key {brief(first)}", sink)
+
+
+def _reduce_groups(work: Work, grouped: Groups, sink: Sink) -> None:
+    reducer, collector = yielding(work.step.reducer), Collector(sink)
+    work.meter.probes["values"] = lambda: length_hint(grouped.reading)
+    with work.meter.doing(USER):
+        for keys, values in work.meter.timed(SHUFFLE, grouped):
+            work.guard.run(reducer, Records(keys, values, unit="key", originals=()), collector)
+        collector.flush()
+
+
+class _Census:
+    """Finds the keys that hold much of a partition, from a sample that thins out as the partition grows."""
+
+    def __init__(self) -> None:
+        self.rows = self._next = 0
+        self._stride = 101
+        self._sample: list[Any] = []
+
+    def add(self, block: Block) -> None:
+        if self._next < self.rows + len(block):
+            rows = np.arange(self._next - self.rows, len(block), self._stride)
+            self._next += len(rows) * self._stride
+            self._sample += objects(block.keys.take(rows))
+            while len(self._sample) > 500:
+                self._sample, self._stride = self._sample[::2], self._stride * 2 + 1
+        self.rows += len(block)
+
+    def hot_keys(self) -> list[tuple[str, float]]:
+        shares = Counter(brief(key, 80) for key in self._sample).most_common(3)
+        total = len(self._sample)
+        return [(key, round(count / total, 2)) for key, count in shares if count >= max(10, total / 10)]

@@ -1,0 +1,117 @@
+"""A sample task: run the mapper over a little of the input, and choose the range partitioner's bounds."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from redmr import formats
+from redmr.execute import feeds
+from redmr.execute.feeds import Feed, FileFeed, StepFeed
+from redmr.execute.mapping import Mapping
+from redmr.execute.work import Work
+from redmr.formats.pieces import splits_at_bytes
+from redmr.shuffle.columns import BYTES, Block, Column
+from redmr.shuffle.keys import order_bytes
+from redmr.shuffle.partition import range_bounds
+
+_KEYS_PER_PARTITION = 50
+_WINDOW = 32 * 2**10
+_MAX_SPLITS = 256
+_MAX_KEY_BYTES = 1024  # a bound need not be a whole key
+
+
+def bounds(work: Work) -> Block:
+    """A mapper that filters may yield too few keys, in which case more is read."""
+    splits = next(phase.tasks for phase in work.plan.phases if phase.kind == "map" and phase.step == work.phase.step)
+    chosen = np.unique(np.linspace(0, splits - 1, _MAX_SPLITS).astype(int)).tolist()
+    inputs = [feed for index in chosen for feed in feeds.of_split(work, index)]
+    work.guard.tolerant = True
+    for window in (_WINDOW, _WINDOW * 8, _WINDOW * 64):
+        sample = _Sample(max(100_000, 2 * _KEYS_PER_PARTITION * work.reducers))
+        windows = min(max(64, work.reducers), 2048)
+        Mapping(work, sample.add).run(_windows(inputs, windows, window))
+        if sample.count >= _KEYS_PER_PARTITION * work.reducers or sum(each.size for each in inputs) <= windows * window:
+            break
+    found = range_bounds(sample.keys(), work.reducers)
+    return Block(found, pa.nulls(len(found)))
+
+
+def _windows(inputs: list[Feed], count: int, size: int) -> list[Feed]:
+    """Evenly spaced stretches of the input. Where a file cannot be entered in the middle, more of its start."""
+    if not inputs or 0 < sum(feed.size for feed in inputs) <= count * size:
+        return inputs
+    sizes = np.array([max(feed.size, 1) for feed in inputs])
+    ends = np.cumsum(sizes)
+    positions = np.arange(count) * ends[-1] // count
+    windows: list[Feed] = []
+    heads: Counter[int] = Counter()
+    for position, number in zip(positions.tolist(), np.searchsorted(ends, positions, "right").tolist()):
+        feed = inputs[number]
+        if isinstance(feed, FileFeed) and _enterable(feed):
+            start = feed.piece.start + position - int(ends[number] - sizes[number])
+            end = min(start + size, feed.piece.start + feed.size)
+            windows.append(replace(feed, piece=msgspec.structs.replace(feed.piece, start=start, end=end)))
+        else:
+            heads[number] += size
+    return windows + [_head(inputs[number], limit) for number, limit in heads.items()]
+
+
+def _enterable(feed: FileFeed) -> bool:
+    plain = not formats.compression_of(feed.path) and splits_at_bytes(feed.source.encoding)
+    return plain and feed.piece.format in ("text", "jsonl")
+
+
+def _head(feed: Feed, limit: int) -> Feed:
+    if isinstance(feed, FileFeed):
+        return _FileHead(feed.piece, feed.source, limit)
+    assert isinstance(feed, StepFeed)
+    return _StepHead(feed.work, feed.source, limit)
+
+
+def _first(stream: Iterator[Any], limit: int, size_of: Any) -> Iterator[Any]:
+    for item in stream:
+        yield item
+        if (limit := limit - max(size_of(item), 100)) <= 0:
+            return
+
+
+@dataclass(frozen=True)
+class _FileHead(FileFeed):
+    limit: int
+
+    def _read(self, form: str) -> Iterator[Any]:
+        return _first(super()._read(form), self.limit, lambda read: read.size)
+
+
+@dataclass(frozen=True)
+class _StepHead(StepFeed):
+    limit: int
+
+    def blocks(self) -> Iterator[tuple[Block, int]]:
+        return _first(super().blocks(), self.limit, lambda found: found[1])
+
+
+class _Sample:
+    """Keys' order bytes, thinned evenly so that there are never more than `limit`."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit, self._stride = limit, 1
+        self._parts: list[Column] = [pa.array([], BYTES)]
+        self.count = 0
+
+    def add(self, block: Block) -> None:
+        keys = order_bytes(block.keys[:: self._stride])
+        self._parts.append(pc.binary_slice(keys, 0, _MAX_KEY_BYTES))
+        self.count += len(keys)
+        if self.count > self._limit:
+            self._parts, self._stride = [self.keys()[::2]], self._stride * 2
+            self.count = len(self._parts[0])
+
+    def keys(self) -> Column:
+        return pa.concat_arrays(self._parts)

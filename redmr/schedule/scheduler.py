@@ -1,0 +1,208 @@
+"""From a job's state to the next commands."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+
+from redmr import settings
+from redmr.messages import Ended, Offer, Plan, Source
+from redmr.schedule import backups
+from redmr.schedule.commands import (
+    ANY,
+    Command,
+    Discard,
+    Fail,
+    ListInputs,
+    Propose,
+    Publish,
+    Recall,
+    Revoke,
+    SetAside,
+    Survey,
+)
+from redmr.schedule.retries import Troubles, too_many_bad_records
+from redmr.schedule.state import JobState, Phase, Task
+from redmr.status import Failure
+
+_UNTROUBLED = Troubles()
+
+
+@dataclass(slots=True)
+class _Waiting:
+    proposal: Propose
+    since: float
+    pushed: float
+
+
+class Scheduler:
+    """One master's view. All but `state` can be lost with that master, at the cost of a few repeated offers."""
+
+    def __init__(self, plan: Plan, inherited: Iterable[Ended] = (), grace: float = settings.REVOKE_AFTER) -> None:
+        self.state = JobState(plan, inherited)
+        self._grace = grace
+        self._open: tuple[Phase, int] | None = None
+        self._inputs = ""
+        self._due: dict[Task, None] = {}  # need an attempt, and have no offer out
+        self._public: dict[Task, _Waiting] = {}  # offered to anyone, oldest first
+        self._reserved: dict[Task, _Waiting] = {}  # offered to some
+        self._expired: dict[str, float] = {}  # when each lease was first seen expired
+        self._set_aside: frozenset[str] | None = None
+        self._discarded: set[str] = set()
+
+    @property
+    def waiting(self) -> int:
+        """Tasks that are ready and have no worker."""
+        return len(self._due) + len(self._public) + len(self._reserved)
+
+    def record(self, history: Iterable[Ended]) -> None:
+        for ended in history:
+            task = self.state.record(ended)
+            self._settle(task)
+            if self._open and task.phase is self._open[0] and self._needs_attempt(task):
+                self._public.pop(task, None)
+                self._reserved.pop(task, None)
+                self._due[task] = None
+
+    def decide(self, now: float, survey: Survey | None = None) -> Iterator[Command]:
+        """Call this once the history is all recorded, with a survey the first time and every so often."""
+        state = self.state
+        if survey:
+            state.observe(survey.running)
+            state.crew.observe(survey.workers)
+            for name in state.running:
+                self._settle(state.tasks[name])
+                self._due.pop(state.tasks[name], None)
+        if state.skipped > state.limits.skip_bad_records and (last := state.last_skipper):
+            yield Fail(Failure(too_many_bad_records(state.limits), last.attempt.task, last.attempt.name, True))
+            return
+        if not (phase := state.frontier):
+            yield Publish([win for phase in state.phases for win in phase.wins()])
+            return
+        if self._open != (phase, state.rewinds):
+            yield from self._open_phase(phase)
+        state.crew.review(now)
+        if state.crew.set_aside != self._set_aside:
+            self._set_aside = state.crew.set_aside
+            yield SetAside(self._set_aside)
+        if survey:
+            yield from self._revocations(now)
+            self._return_unclaimed(now)
+        yield from self._attempts(now)
+        if survey:
+            yield from self._offers_again(now, survey)
+            if state.limits.backups:
+                yield from self._backups(phase, now)
+
+    def _needs_attempt(self, task: Task) -> bool:
+        return not task.win and task.id not in self.state.running
+
+    def _settle(self, task: Task) -> None:
+        """Forget an offer that has been claimed, or that a win has voided."""
+        for offers in (self._public, self._reserved):
+            if (waiting := offers.get(task)) and (task.win or task.attempts >= waiting.proposal.offer.number):
+                del offers[task]
+        if task.win:
+            self._due.pop(task, None)
+
+    def _open_phase(self, phase: Phase) -> Iterator[Command]:
+        state = self.state
+        self._open = phase, state.rewinds
+        self._public, self._reserved = {}, {}
+        self._due = dict.fromkeys(filter(self._needs_attempt, phase.tasks))
+        yield Recall()
+        read = [each for each in state.phases if each.plan.name in phase.plan.reads]
+        sources = {each.plan.name: list(map(Source.of, each.wins())) for each in read}
+        names = " ".join(source.name for listed in sources.values() for source in listed)
+        self._inputs = hashlib.blake2b(names.encode(), digest_size=6).hexdigest() if read else ""
+        if read:
+            yield ListInputs(self._inputs, sources)
+        # Of the earlier steps, only the files that this one reads are kept. If one is lost, the rest are made again.
+        earlier = [each for each in state.phases if each.plan.step < phase.plan.step][:-1]
+        wins = [win for each in earlier for win in each.wins() if win.attempt.token not in self._discarded]
+        if wins:
+            self._discarded.update(win.attempt.token for win in wins)
+            yield Discard(list(map(Source.of, wins)))
+
+    def _revocations(self, now: float) -> Iterator[Revoke]:
+        expired = {}
+        for name, attempts in self.state.running.items():
+            task = self.state.tasks[name]
+            for token, running in attempts.items():
+                offer = running.attempt.offer
+                if offer.epoch != task.phase.epoch or offer.replaces != task.fence:
+                    yield Revoke(running.attempt, lost=False)
+                elif running.progress is None:
+                    expired[token] = self._expired.get(token, now)
+                    if now - expired[token] >= self._grace:
+                        yield Revoke(running.attempt, lost=True)
+        self._expired = expired
+        if not expired:
+            self._grace = settings.REVOKE_AFTER
+
+    def _attempts(self, now: float) -> Iterator[Command]:
+        limits, crew = self.state.limits, self.state.crew
+        for task in list(self._due):
+            if troubles := task.troubles:
+                if failure := troubles.verdict(task.id, limits, crew.excused(troubles.shunned)):
+                    yield Fail(failure)
+                    return
+                if now < troubles.not_before:
+                    continue
+            del self._due[task]
+            yield self._propose(task, now, now)
+
+    def _return_unclaimed(self, now: float) -> None:
+        """A retry that nobody took is decided afresh, since the workers that it was meant for may be gone."""
+        for task, waiting in list(self._reserved.items()):
+            if (
+                task.troubles
+                and not waiting.proposal.offer.backup
+                and now - waiting.pushed > settings.OFFER_AGAIN_AFTER
+            ):
+                del self._reserved[task]
+                self._due[task] = None
+
+    def _offers_again(self, now: float, survey: Survey) -> Iterator[Propose]:
+        """A worker can die between popping a task and claiming it, and a reserved task opens up as it waits."""
+        stale = now - settings.OFFER_AGAIN_AFTER
+        for offers in (self._reserved, {} if survey.queued else self._public):
+            for task, waiting in [entry for entry in offers.items() if entry[1].pushed <= stale]:
+                del offers[task]
+                yield self._propose(task, waiting.since, now, waiting.proposal.offer.backup)
+
+    def _backups(self, phase: Phase, now: float) -> Iterator[Propose]:
+        """Once nothing but backups waits, a straggler gets another attempt."""
+        if self._due or any(
+            not each.proposal.offer.backup for each in chain(self._public.values(), self._reserved.values())
+        ):
+            return
+        for task in backups.stragglers(self.state, phase, now):
+            if task not in self._public and task not in self._reserved:
+                yield self._propose(task, now, now, backup=True)
+
+    def _propose(self, task: Task, since: float, now: float, backup: bool = False) -> Propose:
+        troubles, crew = task.troubles or _UNTROUBLED, self.state.crew
+        offer = Offer(
+            task.id,
+            task.attempts + 1,
+            task.fence,
+            task.phase.epoch,
+            self._inputs,
+            backup,
+            troubles.careful,
+            tuple(sorted(troubles.suspects)),
+            tuple(sorted(troubles.condemned)),
+        )
+        lanes: tuple[str, ...] = (ANY,)
+        if backup or troubles.shunned:
+            running = self.state.running
+            slow = {each.attempt.worker for each in running.get(task.id, {}).values()}
+            busy = Counter(each.attempt.worker for attempts in running.values() for each in attempts.values())
+            lanes = crew.lanes_avoiding(troubles.shunned | slow, busy)
+        elif task.hosts:
+            lanes = crew.lanes_near(task.hosts, now - since)
+        proposal = Propose(offer, lanes)
+        (self._public if ANY in lanes else self._reserved)[task] = _Waiting(proposal, since, now)
+        return proposal
