@@ -1,0 +1,2 @@
+def by_prefix(offset, line):
+    yield line[:10], line

@@ -1,0 +1,3 @@
+from redmr.cli import main
+
+main()

@@ -1,0 +1,106 @@
+"""redmr.run and redmr.submit."""
+
+import os
+import sys
+import weakref
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from redmr import store as stores
+from redmr.api import launch
+from redmr.api.launch import Options
+from redmr.api.result import Result
+from redmr.errors import JobError, RedmrError
+from redmr.job import Job
+from redmr.status import Status
+from redmr.watch import Watcher
+
+if TYPE_CHECKING:
+    from redmr.cluster.client import Follower
+
+__all__ = ["Handle", "Result", "run", "submit"]
+
+
+def run(
+    job: Job | str | os.PathLike[str],
+    *,
+    redis: str | None = None,
+    workers: int | None = None,
+    overwrite: bool = False,
+    resume: bool = False,
+    accept_code_change: bool = False,
+    store: str | None = None,
+    queue: str | None = None,
+    prefix: str | None = None,
+    local: bool = False,
+) -> Result:
+    """Run a job and wait for it. The options are those of `redmr run`.
+
+    Raises JobError if the job is refused, and JobFailed if it runs and does not succeed.
+    """
+    job = job if isinstance(job, Job) else Job.load(job)
+    flags = {"overwrite": overwrite, "resume": resume, "accept_code_change": accept_code_change}
+    options = Options.of(redis=redis, workers=workers, store=store, queue=queue, prefix=prefix, **flags)
+    output = launch.choose_output(job, options)
+    try:
+        if local:
+            result = Result(launch.run_locally(job, output, options))
+        else:
+            watcher = Watcher(_to_stderr)
+            with launch.running(job, output, options, watcher) as (fleet, follower):
+                status = follower.wait(launch.NoWorkerNotice(fleet, options, watcher.say))
+            result = Result(status)
+    except BaseException:
+        if not job.output.path:
+            _delete(output)
+        raise
+    if not job.output.path:
+        weakref.finalize(result, _delete, output)
+    return result
+
+
+def submit(
+    job: Job | str | os.PathLike[str],
+    *,
+    redis: str | None = None,
+    overwrite: bool = False,
+    resume: bool = False,
+    accept_code_change: bool = False,
+    store: str | None = None,
+    queue: str | None = None,
+    prefix: str | None = None,
+) -> "Handle":
+    """Hand a job to a fleet and return at once. It goes on if this process ends."""
+    job = job if isinstance(job, Job) else Job.load(job)
+    flags = {"overwrite": overwrite, "resume": resume, "accept_code_change": accept_code_change}
+    options = Options.of(redis=redis, store=store, queue=queue, prefix=prefix, **flags)
+    if not (job.output.path or options.store):
+        raise JobError("a submitted job needs an `output`, or a `store` to keep its result in")
+    return Handle(launch.submitted(job, launch.choose_output(job, options), options, _to_stderr))
+
+
+class Handle:
+    """A submitted job."""
+
+    def __init__(self, follower: "Follower") -> None:
+        self._follower, self.id = follower, follower.ledger.id
+
+    def status(self) -> Status:
+        return self._follower.status()
+
+    def wait(self, timeout: float | None = None) -> Result:
+        """Raises JobFailed if the job fails or is cancelled, and TimeoutError if it outlasts `timeout`."""
+        return Result(self._follower.wait(timeout=timeout))
+
+    def cancel(self) -> Status:
+        """Stop the job, and leave it ready to be resumed."""
+        return self._follower.cancel()
+
+
+def _to_stderr(line: str) -> None:
+    print(line, file=sys.stderr)
+
+
+def _delete(output: str) -> None:
+    with suppress(RedmrError):
+        stores.at(output).remove_tree(output)

@@ -1,0 +1,178 @@
+"""Starting a job: on a private Redis, on a fleet, or in this process."""
+
+import math
+import os
+import secrets
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+from redmr import settings, store
+from redmr.cluster.embedded import EmbeddedRedis
+from redmr.errors import JobError, RedmrError, redact
+from redmr.execute.process import Nursery
+from redmr.job import Job
+from redmr.status import Status
+from redmr.watch import Watcher
+
+if TYPE_CHECKING:
+    from redmr.cluster.client import Follower
+    from redmr.cluster.fleet import Fleet
+    from redmr.planning import Prepared
+
+_PRIVATE_PATIENCE = 5.0  # a private Redis that dies does not come back
+
+
+def _setting(variable: str, default: Any = None) -> Any:
+    return field(default_factory=lambda: os.environ.get(variable) or default)
+
+
+@dataclass(frozen=True)
+class Options:
+    redis: str | None = _setting("REDMR_REDIS_URL")
+    store: str | None = _setting("REDMR_STORE")
+    queue: str = _setting("REDMR_QUEUE", settings.QUEUE)
+    prefix: str = _setting("REDMR_PREFIX", settings.PREFIX)
+    workers: int | None = None
+    overwrite: bool = False
+    resume: bool = False
+    accept_code_change: bool = False
+    command: str | None = None
+
+    @classmethod
+    def of(cls, **given: Any) -> "Options":
+        return cls(**{name: value for name, value in given.items() if value is not None})
+
+    def fleet(self) -> "Fleet":
+        from redmr.cluster.connection import connect
+        from redmr.cluster.fleet import Fleet
+
+        if not self.redis:
+            raise JobError("this needs a Redis: give --redis redis://host:6379, or set REDMR_REDIS_URL")
+        return Fleet(connect(self.redis), self.prefix, self.queue)
+
+
+def choose_output(job: Job, options: Options) -> str:
+    """A job with no output gets a folder that lasts as long as its result is in use."""
+    if job.output.path:
+        return store.locate(job.output.path, job.folder)
+    if options.store:
+        return f"{store.locate(options.store)}/result-{secrets.token_hex(6)}"
+    return tempfile.mkdtemp(prefix="redmr-result-")
+
+
+def _prepare(job: Job, output: str, options: Options, nursery: Nursery, fleet: "Fleet | None") -> "Prepared":
+    from redmr.job.kinds import PATH
+    from redmr.planning import Request, prepare
+
+    if options.accept_code_change and not options.resume:
+        raise JobError("--accept-code-change goes with --resume")
+    scratch = store.locate(PATH.at("--store", os.fspath(options.store))) if options.store else None
+    flags = options.overwrite, options.resume, options.accept_code_change
+    return prepare(
+        job, Request(output, scratch, *flags, options.command, fleet.is_unfinished if fleet else None), nursery
+    )
+
+
+@contextmanager
+def redis_faults() -> Iterator[None]:
+    from redmr.cluster.connection import RedisError
+
+    try:
+        yield
+    except RedisError as error:
+        raise RedmrError(redact(f"Redis refused or failed: {error}")) from None
+
+
+@contextmanager
+def running(job: Job, output: str, options: Options, watcher: Watcher) -> Iterator[tuple["Fleet", "Follower"]]:
+    """The job runs, with this process as its master, for as long as the block lasts. Leaving early cancels it."""
+    private = not options.redis
+    if options.workers is not None and options.workers < private:
+        raise JobError("--workers must be at least 1, unless --redis names a fleet")
+    with ExitStack() as stack:
+        # Both start up while this process imports the rest of what it needs.
+        nursery = stack.enter_context(Nursery().start())
+        server = stack.enter_context(EmbeddedRedis()) if private else None
+        from redmr.cluster.client import Follower
+        from redmr.cluster.pool import Pool, usable_cpus
+        from redmr.cluster.station import Station, describe_worker
+
+        stack.enter_context(redis_faults())
+        fleet = (replace(options, redis=server.url()) if server else options).fleet()
+        stack.callback(fleet.redis.close)
+        prepared = _prepare(job, output, options, nursery, None if private else fleet)
+        for notice in prepared.notices:
+            watcher.say(notice)
+        if slots := (usable_cpus() * private if options.workers is None else options.workers):
+            stack.enter_context(Pool(Station(fleet, describe_worker(slots), nursery)))
+        else:
+            nursery.close()
+        patience = _PRIVATE_PATIENCE if private else settings.OUTAGE_PATIENCE
+        if prepared.is_new or fleet.is_unfinished(prepared.plan.run.id) is None:
+            follower = Follower.leading(fleet, prepared.plan, watcher, patience)
+        else:
+            follower = Follower(fleet.ledger(prepared.plan.run.id), watcher, patience)
+        stack.callback(follower.close)
+        try:
+            yield fleet, follower
+        except BaseException:
+            with suppress(RedmrError):
+                follower.cancel()
+            raise
+
+
+class NoWorkerNotice:
+    """Says once how to start a worker, if a job has waited a while and none is listening."""
+
+    def __init__(self, fleet: "Fleet", options: Options, say: Callable[[str], None]) -> None:
+        self._fleet, self._options, self._say = fleet, options, say
+        self._due = time.monotonic() + 1.5 if options.redis else math.inf
+
+    def __call__(self, status: Status) -> None:
+        if time.monotonic() < self._due:
+            return
+        self._due = math.inf
+        with suppress(RedmrError), redis_faults():
+            alive = [worker for worker, is_alive in self._fleet.workers() if is_alive]
+            if not status.tasks.attempts and not any(worker.protocol == settings.PROTOCOL for worker in alive):
+                options = {"queue": self._fleet.queue, "prefix": self._fleet.prefix}
+                flags = "".join(f" --{name} {value}" for name, value in options.items() if value != "redmr")
+                problem = "the workers have another version of redmr" if alive else "no worker is listening"
+                self._say(redact(f"{problem}; start one with:  redmr worker --redis {self._options.redis}{flags}"))
+
+
+def submitted(job: Job, output: str, options: Options, say: Callable[[str], None]) -> "Follower":
+    with Nursery().start() as nursery, redis_faults():
+        from redmr.cluster.client import Follower, enter
+
+        fleet = options.fleet()
+        prepared = _prepare(job, output, options, nursery, fleet)
+        for notice in prepared.notices:
+            say(notice)
+        known = fleet.is_unfinished(prepared.plan.run.id) is not None
+        return Follower(fleet.ledger(prepared.plan.run.id) if known else enter(fleet, prepared.plan))
+
+
+def run_locally(job: Job, output: str, options: Options) -> Status:
+    return _local(job, output, options).run()  # type: ignore[no-any-return]
+
+
+def run_task(job: Job, options: Options, task: str, tap: Callable[[Any], None]) -> Status:
+    """Run one task, and whatever it reads, in a temporary folder. The job's own output is not touched."""
+    folder = tempfile.mkdtemp(prefix="redmr-task-")
+    try:
+        return _local(job, folder, Options(store=None, command=options.command)).run(task, tap)  # type: ignore[no-any-return]
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _local(job: Job, output: str, options: Options) -> Any:
+    with Nursery().start() as nursery:
+        from redmr.local import LocalRun
+
+        return LocalRun(_prepare(job, output, options, nursery, None).plan, str(job.folder))

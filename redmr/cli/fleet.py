@@ -1,0 +1,93 @@
+"""worker and ui."""
+
+import logging
+import signal
+import threading
+import time
+from typing import Any
+
+import click
+
+from redmr import settings
+from redmr.api.launch import Options
+from redmr.cli import options
+from redmr.execute.process import Nursery
+
+log = logging.getLogger("redmr")
+
+
+@click.command()
+@click.option("--slots", type=click.IntRange(1), help="Tasks at a time.  [default: the CPUs that it may use]")
+@click.option("--min-slots", type=click.IntRange(0), help="Shrink to this many when demand falls.  [default: --slots]")
+@click.option("--max-idle", type=options.seconds, metavar="TIME", help="Exit after this long without work.")
+@click.option(
+    "--drain",
+    type=options.seconds,
+    metavar="TIME",
+    default=settings.DRAIN,
+    show_default=True,
+    help="After SIGTERM, how long tasks may run before they are handed back.",
+)
+@click.option("--host", help="This machine's name, for `locality`.  [env: REDMR_HOST; default: the host name]")
+@click.option("--zone", help="Its zone or rack, for `locality`.  [env: REDMR_ZONE]")
+@options.redis
+@click.option("--store", hidden=True)  # each job says where its store is; accepted so that one set of flags fits all
+def worker(
+    slots: int | None,
+    min_slots: int | None,
+    max_idle: float | None,
+    drain: float,
+    host: str | None,
+    zone: str | None,
+    **given: Any,
+) -> None:
+    """Serve a fleet's jobs, until SIGTERM or Ctrl-C. A second signal hands running tasks back at once.
+
+    \b
+    Example:
+      redmr worker --redis redis://queue:6379 --min-slots 0 --slots 8
+    """
+    signals: list[int] = []
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda received, _: signals.append(received))
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
+    log.setLevel(logging.INFO)
+    with Nursery() as nursery:
+        if min_slots != 0:
+            nursery.start()
+        from redmr.cluster.pool import Pool, usable_cpus
+        from redmr.cluster.station import Station, describe_worker
+
+        fleet, info = Options.of(**given).fleet(), describe_worker(slots or usable_cpus(), host, zone)
+        if (min_slots or 0) > info.slots:
+            raise click.UsageError(f"--min-slots is more than the {info.slots} slots")
+        with Pool(Station(fleet, info, nursery), min_slots) as pool:
+            log.info("worker %s is listening on queue %s, with up to %d slots", info.name, fleet.queue, info.slots)
+            while not signals and (max_idle is None or pool.idle_for <= max_idle):
+                time.sleep(0.1)
+            log.info("worker %s is stopping", info.name)
+            pool.drain()
+            deadline = time.monotonic() + drain
+            while len(signals) < 2 and not pool.is_drained() and time.monotonic() < deadline:
+                time.sleep(0.02)
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option("--port", default=8642, type=click.IntRange(0, 65535), show_default=True, help="0 takes any free one.")
+@click.option("--allow-host", multiple=True, metavar="NAME", help="Another name by which browsers reach the page.")
+@options.redis
+def ui(host: str, port: int, allow_host: tuple[str, ...], **given: Any) -> None:
+    """Serve the status page, its JSON API and /metrics. REDMR_UI_TOKEN fixes the token.
+
+    \b
+    Example:
+      redmr ui --redis redis://queue:6379
+    """
+    from redmr.web.server import serving
+
+    stop = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: stop.set())
+    with serving(Options.of(**given).fleet(), host, port, allow_host) as url:
+        click.echo(f"status page: {url}", err=True)
+        stop.wait()

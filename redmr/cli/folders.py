@@ -1,0 +1,124 @@
+"""cat, init, clean and schema."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from redmr import formats, store
+from redmr.api.launch import Options
+from redmr.cli import options
+from redmr.errors import JobError
+from redmr.job import Job
+from redmr.messages import Plan, Run
+from redmr.store import commit, manifest, occupancy, workspace
+from redmr.store.workspace import Workspace
+from redmr.units import plural
+
+
+@click.command()
+@click.argument("output", type=click.Path())
+@click.option("--unpickle", is_flag=True, help="Open the pickles in a `pairs` output. They can run code.")
+def cat(output: str, unpickle: bool) -> None:
+    """Print a committed output, or one of its named outputs. Parquet prints as CSV, and `pairs` as TSV.
+
+    \b
+    Example:
+      redmr cat out/ | sort -k2 -nr | head
+    """
+    from redmr.formats.printing import print_part
+
+    url = store.locate(output)
+    inside = re.fullmatch(r"(.+)/(_outputs/[^/]+|_skipped)", url)
+    root, extra = inside.groups() if inside else (url, "")
+    if not (found := manifest.read(root)):
+        raise JobError(f"{store.shown(url)} holds no committed output: it has no {manifest.NAME} of redmr's")
+    entries = [entry for entry in found.extras if entry.name.startswith(f"{extra}/")] if extra else found.files
+    for number, entry in enumerate(entries):
+        format = formats.format_of(entry.name) if extra else found.format
+        print_part(f"{root}/{entry.name}", entry.bytes, format, sys.stdout.buffer, first=not number, unpickle=unpickle)
+    sys.stdout.flush()
+
+
+@click.command()
+@click.argument("folder", type=click.Path(file_okay=False), default=".")
+def init(folder: str) -> None:
+    """Write a small working job to start from.
+
+    \b
+    Example:
+      redmr init demo
+    """
+    starter = Path(__file__).parent / "starter"
+    names = [path.relative_to(starter) for path in starter.rglob("*") if path.is_file() and path.suffix != ".pyc"]
+    if taken := sorted(str(Path(folder, name)) for name in names if os.path.lexists(Path(folder, name))):
+        raise JobError(f"{taken[0]} exists; choose another folder")
+    for name in names:
+        Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(starter / name, Path(folder, name))
+    job, output = (shlex.quote(str(Path(folder, name))) for name in ("job.yaml", "out"))
+    click.echo(f"Wrote a word count. Try it:\n  redmr run {job}\n  redmr cat {output}", err=True)
+
+
+@click.command()
+@click.argument("output", type=click.Path(), required=False)
+@options.redis
+@click.option("--store", hidden=True)  # each job's files say where its store is
+def clean(output: str | None, **given: Any) -> None:
+    """Delete the work files and logs of ended jobs, which can then no longer be resumed. Results stay.
+
+    With no OUTPUT, it cleans the outputs of the fleet's recent jobs, or else that of ./job.yaml.
+
+    \b
+    Example:
+      redmr clean out/
+    """
+    chosen = Options.of(**given)
+    fleet = chosen.fleet() if chosen.redis else None
+    if output:
+        outputs = [store.locate(output)]
+    elif fleet:
+        outputs = sorted({job.output for job in fleet.statuses(limit=10_000)})
+    elif os.path.exists("job.yaml"):
+        job = Job.load("job.yaml")
+        outputs = [store.locate(str(job.output.path), job.folder)]
+    else:
+        raise JobError("give an output folder, as in `redmr clean out/`, or --redis for a fleet's recent jobs")
+    for each in outputs:
+        click.echo(f"{store.shown(each)}: {_clean(each, fleet.is_unfinished if fleet else None)}", err=True)
+
+
+def _clean(output: str, in_redis: occupancy.Liveness | None) -> str:
+    spaces = [Workspace(occupancy.describe(output, run_id)) for run_id in workspace.run_ids(output)]
+    done = manifest.read(output)
+    for space in spaces:
+        # A resumed run rests on the files of those before it, so one live run keeps them all.
+        if occupancy.is_live(space, in_redis):
+            return f"left alone, as job {space.run.id} is running"
+        plan = None if in_redis else workspace.load(space.plan, Plan)
+        if plan and plan.on_fleet and store.at(space.live).stat(space.live):
+            return f"left alone, as job {space.run.id} may be waiting for workers; give --redis to find out"
+    for space in spaces:
+        if done and done.run == space.run.id:
+            commit.tidy(space, done)
+        commit.abandon(space)
+    if done and done.status.store:
+        Workspace(Run(done.run, "", output, done.status.store)).remove()
+    return f"removed the work files of {plural(len(spaces), 'job')}"
+
+
+@click.command()
+def schema() -> None:
+    """Print the JSON Schema of job.yaml, for editors.
+
+    \b
+    Example:
+      redmr schema > job.schema.json
+    """
+    click.echo(json.dumps(Job.json_schema(), indent=1))

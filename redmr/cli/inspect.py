@@ -1,0 +1,103 @@
+"""status and logs."""
+
+from typing import Any
+
+import click
+
+from redmr import store
+from redmr.api.launch import Options
+from redmr.cli import options
+from redmr.cli.display import harmless, print_json, summary
+from redmr.errors import JobError
+from redmr.status import Status
+from redmr.store.workspace import Workspace
+from redmr.units import show_time
+from redmr.watch import Watcher, explain, status_in_store
+
+
+def _find(name: str, chosen: Options) -> Status:
+    """By id in Redis, or by output folder."""
+    output = store.locate(name)
+    if name.isalnum() and not store.at(output).children(output):
+        if not chosen.redis:
+            raise JobError(f"{name} is not an output folder; to look up a job's id, give --redis")
+        if found := chosen.fleet().find(name).status():
+            return found
+    found = status_in_store(output)
+    if found.state == "running" and chosen.redis:
+        return chosen.fleet().ledger(found.id).status() or found
+    return found
+
+
+@click.command()
+@click.argument("name", metavar="[ID|OUTPUT]", type=click.Path(), required=False)
+@options.as_json
+@options.redis
+def status(name: str | None, as_json: bool, **given: Any) -> None:
+    """Show one job or, with no argument, the fleet's live and recent jobs.
+
+    \b
+    Example:
+      redmr status out/
+    """
+    chosen = Options.of(**given)
+    if name:
+        _show_job(_find(name, chosen), as_json)
+        return
+    if not chosen.redis:
+        raise JobError("give a job's output folder, as in `redmr status out/`, or --redis for a fleet's jobs")
+    fleet = chosen.fleet()
+    jobs, workers = fleet.statuses(), [worker for worker, alive in fleet.workers() if alive]
+    if as_json:
+        print_json({"jobs": jobs, "workers": workers, "demand": fleet.demand()})
+        return
+    click.echo(f"{'ID':<16}{'STATE':<11}{'DONE':>5}  {'TIME':<13}NAME")
+    for job in jobs:
+        click.echo(harmless(f"{job.id:<16}{job.state:<11}{job.fraction:>5.0%}  {show_time(job.elapsed):<13}{job.name}"))
+    click.echo(f"workers: {len(workers)}, slots: {sum(worker.slots for worker in workers)}, demand: {fleet.demand()}")
+
+
+def _show_job(job: Status, as_json: bool) -> None:
+    if as_json:
+        print_json(job)
+        return
+    watcher = Watcher()
+    watcher.closing(job)
+    click.echo(summary(job, watcher.skew_warnings(job)))
+    if job.state in ("failed", "cancelled"):
+        click.echo(harmless(explain(job)))
+
+
+@click.command()
+@click.argument("name", metavar="ID|OUTPUT", type=click.Path())
+@click.argument("task", required=False)
+@options.redis
+def logs(name: str, task: str | None, **given: Any) -> None:
+    """Print what a job's tasks printed, and how they failed.
+
+    \b
+    Example:
+      redmr logs out/ map-0-17
+    """
+    job = _find(name, Options.of(**given))
+    space = Workspace.of(job)
+
+    def in_order(attempt: str) -> tuple[int, bool, int, int]:
+        task_id, number, _ = attempt.split(".")
+        kind, step, index = task_id.split("-")
+        return int(step), kind == "reduce", int(index), int(number)
+
+    attempts = [attempt for attempt in space.logged_attempts() if task in (None, attempt.partition(".")[0])]
+    for attempt in sorted(attempts, key=in_order):
+        if log := space.read_log(attempt):
+            error = f"failed {log.place}\n{log.error}" if log.error else ""
+            if texts := list(
+                filter(None, (log.stdout, log.stderr, *(f"skipped {each}" for each in log.skipped), error))
+            ):
+                task_id, number, _ = attempt.split(".")
+                click.secho(f"== {task_id}, attempt {number}", bold=True)
+                click.echo(harmless("\n".join(text.rstrip("\n") for text in texts)))
+    if not attempts:
+        deleted = job.state == "succeeded" and not job.store
+        why = "a job that succeeds keeps its logs only if it has a --store" if deleted else "nothing was printed"
+        click.echo(f"no logs{f' of {task}' if task else ''}: {why}", err=True)

@@ -1,0 +1,1 @@
+"""The control plane, and the only importer of redis and rq."""

@@ -1,0 +1,105 @@
+"""One job in Redis, as its submitter, its workers and its onlookers use it. For its master, see `role`."""
+
+import secrets
+from enum import StrEnum
+from typing import Any
+
+import msgspec
+import redis
+
+from redmr import settings
+from redmr.cluster.connection import call
+from redmr.cluster.keys import Keys
+from redmr.messages import Attempt, Ended, Outcome, Progress, Run, Running, WorkerInfo
+from redmr.schedule.commands import lanes_of
+from redmr.status import Status
+
+LEASE_MS = round(settings.LEASE * 1000)
+MASTER_LEASE_MS = round(settings.MASTER_LEASE * 1000)
+
+encode = msgspec.json.encode
+decode_history = msgspec.json.Decoder(list[Ended]).decode
+_decode_attempt = msgspec.json.Decoder(Attempt).decode
+
+
+class Commit(StrEnum):
+    WON = "won"
+    RECORDED = "recorded"
+    REFUSED = "refused"
+
+
+class NoTask(StrEnum):
+    IDLE = "idle"
+    ASIDE = "aside"
+    ENDED = "ended"
+
+
+def new_token() -> str:
+    """Random, since a counter would repeat after Redis was rolled back."""
+    return secrets.token_hex(6)
+
+
+class Ledger:
+    def __init__(self, connection: redis.Redis, prefix: str, queue: str, job_id: str) -> None:
+        self.redis, self.prefix, self.queue, self.id = connection, prefix, queue, job_id
+        self.keys = Keys(prefix, queue, job_id)
+
+    def call(self, script: str, *arguments: Any, token: str = "") -> Any:
+        return call(self.redis, script, self.keys, *arguments, token=token)
+
+    # --- The submitter and onlookers
+
+    def create(self, run: Run, status: Status, need: int, master: str = "") -> None:
+        fields = encode(run), encode(status), self.queue, settings.PROTOCOL
+        self.call("create", self.id, *fields, min(need, settings.MAX_DEMAND), master, MASTER_LEASE_MS)
+
+    def cancel(self) -> None:
+        self.call("cancel")
+
+    def status(self) -> Status | None:
+        encoded: Any = self.redis.hget(self.keys.job, "status")
+        return msgspec.json.decode(encoded, type=Status) if encoded else None
+
+    def has_master(self) -> bool:
+        return bool(self.redis.exists(self.keys.master))
+
+    def history(self, start: int, limit: int) -> list[Ended]:
+        entries: Any = self.redis.lrange(self.keys.history, start, start + limit - 1)
+        return decode_history(b"[" + b",".join(entries) + b"]")
+
+    def running(self) -> list[Running]:
+        encoded: Any = self.redis.hvals(self.keys.running)
+        attempts = list(map(_decode_attempt, encoded))
+        leases: Any = self.redis.mget([self.keys.lease(attempt.token) for attempt in attempts]) if attempts else []
+        progress = [msgspec.json.decode(lease, type=Progress) if lease else None for lease in leases]
+        return list(map(Running, attempts, progress))
+
+    # --- Workers
+
+    def describe(self) -> tuple[int, bytes] | None:
+        """An unfinished job's protocol, and its run in that protocol's encoding."""
+        fields: Any = self.redis.hmget(self.keys.job, ["state", "protocol", "run"])
+        return (int(fields[1]), fields[2]) if fields[0] == b"running" else None
+
+    def join(self) -> None:
+        self.call("join")
+
+    def claim(self, token: str, worker: WorkerInfo, slot: int, popped: str = "") -> Attempt | NoTask:
+        lanes = map(self.keys.lane, lanes_of(worker))
+        answer = self.call(
+            "claim", token, worker.name, encode(worker.name), slot, LEASE_MS, popped, *lanes, token=token
+        )
+        return _decode_attempt(answer) if answer.startswith(b"[") else NoTask(answer.decode())
+
+    def pop(self, worker: WorkerInfo, seconds: float) -> str:
+        """Wait for a hint to a task."""
+        popped: Any = self.redis.blpop([self.keys.lane(lane) for lane in lanes_of(worker)], seconds)
+        return str(popped[1].decode()) if popped else ""
+
+    def renew(self, attempt: Attempt, progress: Progress) -> bool:
+        arguments = attempt.token, attempt.task, attempt.offer.replaces, encode(progress), LEASE_MS
+        return bool(self.call("renew", *arguments, token=attempt.token))
+
+    def commit(self, attempt: Attempt, outcome: Outcome) -> Commit:
+        arguments = attempt.token, attempt.task, attempt.offer.replaces, outcome.result.value, encode(outcome)
+        return Commit(self.call("commit", *arguments, token=attempt.token).decode())

@@ -1,0 +1,24 @@
+-- Start an attempt: of the task that was popped, if any, or else of the first on the worker's lanes that is on offer.
+-- Returns the attempt, or 'idle', 'aside' or 'ended'.
+local job, offers, attempts, running, aside, lease = unpack(KEYS)
+local token, worker, worker_json, slot, lease_ms, popped = unpack(ARGV, 1, 6)
+
+local attempt = redis.call('HGET', running, token)
+if attempt then return attempt end
+if redis.call('HGET', job, 'state') ~= 'running' then return 'ended' end
+if not is_open(job) or redis.call('SISMEMBER', aside, worker) == 1 then return 'aside' end
+
+local task, offer = popped, redis.call('HGET', offers, popped)
+local lane, budget = 7, 500  -- stale hints are dropped a bounded number at a time
+while not offer and lane <= #ARGV and budget > 0 do
+  task = redis.call('LPOP', ARGV[lane])
+  if task then offer, budget = redis.call('HGET', offers, task), budget - 1 else lane = lane + 1 end
+end
+if not offer then return 'idle' end
+
+attempt = '["' .. token .. '",' .. worker_json .. ',' .. slot .. ',' .. now() .. ',' .. offer .. ']'
+redis.call('HDEL', offers, task)
+redis.call('HINCRBY', attempts, task, 1)
+redis.call('HSET', running, token, attempt)
+redis.call('SET', lease, '[]', 'PX', lease_ms)
+return attempt

@@ -1,0 +1,162 @@
+"""The master: it carries news from Redis to the scheduler, and the scheduler's commands to Redis and the store."""
+
+import logging
+import threading
+import time
+from contextlib import suppress
+
+import msgspec
+
+from redmr import settings, threads
+from redmr.cluster.connection import AWAY, RedisError, patiently
+from redmr.cluster.ledger import Ledger, new_token
+from redmr.cluster.role import Deposed, News, Role
+from redmr.errors import RedmrError, Unreachable, redact
+from redmr.messages import Ended, Plan, Run
+from redmr.schedule.commands import Discard, Fail, ListInputs, Propose, Publish
+from redmr.schedule.scheduler import Scheduler
+from redmr.schedule.summary import summarise
+from redmr.status import Status
+from redmr.steward import Steward
+from redmr.watch import Watcher
+
+log = logging.getLogger("redmr")
+
+_BLIND_FOR = 5.0  # for how long masters may fail to find the job's files before the job fails
+
+
+class Master:
+    """Holds the role for one job, on a thread, until the job ends, another takes over or it is stopped."""
+
+    def __init__(self, ledger: Ledger, token: str | None = None, watcher: Watcher | None = None) -> None:
+        self._ledger, self._role, self._watcher = ledger, Role(ledger, token or new_token()), watcher or Watcher()
+        self._stopping = threading.Event()
+        self._grace = settings.REVOKE_AFTER
+        self._steward: Steward | None = None
+        self._scheduler: Scheduler | None = None
+        self.status: Status | None = None  # the latest that it has made
+        self.done = threading.Event()
+        self._thread = threads.start(self._serve)
+
+    def stop(self) -> None:
+        """Hand the role over. A commit under way is finished first."""
+        self._stopping.set()
+        self._thread.join()
+
+    def abandon(self, status: Status) -> None:
+        """Redis has lost the job, so only this process can leave it ready to resume."""
+        self.stop()
+        if self._steward:
+            self._steward.give_up(status, self._scheduler.state if self._scheduler else None)
+
+    def _serve(self) -> None:
+        try:
+            while not self._stopping.is_set():
+                try:
+                    if not (acquired := self._role.acquire()) or self._term(*acquired):
+                        return
+                except Deposed:
+                    pass
+                except RedisError as error:
+                    if not isinstance(error, AWAY):
+                        log.warning("job %s: %s", self._ledger.id, redact(str(error)))
+                    self._grace = settings.REVOKE_AFTER_OUTAGE
+                    self._stopping.wait(settings.RETRY_EVERY)
+            with suppress(RedisError):
+                self._role.release()
+        finally:
+            self.done.set()
+
+    def _term(self, run: Run, started: float) -> bool:
+        """One unbroken spell as the master. Returns whether there is no more for this one to do."""
+        self._steward = steward = Steward(run)
+        with threads.every(settings.RENEW_EVERY / 2, self._hold), steward.tending():
+            try:
+                ending = steward.take_over_publishing()
+                loaded = None if ending else steward.load()
+            except (RedmrError, OSError) as error:
+                return self._pass_on(error)
+            try:
+                ending = ending or (self._lead(steward, *loaded, started) if loaded else None)
+            except (Deposed, RedisError):
+                raise
+            except Exception as error:
+                expected = isinstance(error, RedmrError | OSError)
+                if not expected:
+                    log.exception("job %s: the master has a bug", run.id)
+                ending = steward.give_up(self._last_status().failed(redact(str(error) if expected else repr(error))))
+            if ending:
+                self._finish(ending)
+        return ending is not None
+
+    def _hold(self) -> None:
+        with suppress(RedisError):
+            self._role.hold()
+
+    def _last_status(self) -> Status:
+        if not (status := self.status or self._ledger.status()):
+            raise Deposed
+        return status
+
+    def _finish(self, status: Status) -> None:
+        self.status = status
+        with suppress(Unreachable):
+            patiently(lambda: self._role.finish(status), settings.OUTAGE_PATIENCE, self._stopping)
+
+    def _pass_on(self, error: Exception) -> bool:
+        """This machine cannot read the job's files. Another may, so the job fails only if none does for a while."""
+        patience = settings.OUTAGE_PATIENCE if isinstance(error, Unreachable) else _BLIND_FOR
+        if self._role.read(survey=False).cancelled:
+            self._finish(msgspec.structs.replace(self._last_status(), state="cancelled"))
+        elif self._role.release(stalled=True) > patience:
+            self._finish(self._last_status().failed(f"no worker can start it: {error}"))
+        else:
+            log.warning("job %s: %s", self._ledger.id, error)
+            self._stopping.wait(1)
+        return True
+
+    def _lead(self, steward: Steward, plan: Plan, inherited: list[Ended], started: float) -> Status | None:
+        self._scheduler = scheduler = Scheduler(plan, inherited, self._grace)
+        state, next_survey = scheduler.state, 0.0
+        while not self._stopping.is_set():
+            news = self._role.read(survey=time.monotonic() >= next_survey)
+            scheduler.record(news.history)
+            self._watcher.ended(steward.space, news.history)
+            if not news.complete:
+                continue
+            verdict = self._act(steward, scheduler, news)
+            if news.survey or verdict or news.cancelled:
+                self.status = status = summarise(plan, state, started, news.now)
+                next_survey = time.monotonic() + settings.SURVEY_EVERY
+                self._role.report(status, 1 + scheduler.waiting + sum(map(len, state.running.values())))
+                if isinstance(verdict, Publish):
+                    self._watcher.closing(status)
+                    steward.note(state, at_once=True)
+                    return steward.publish(plan, verdict.wins, status)
+                if news.cancelled:
+                    return steward.give_up(msgspec.structs.replace(status, state="cancelled"), state)
+                if steward.displaced:
+                    return steward.give_up(status.failed(f"its files in {steward.space.root} were deleted"))
+                if verdict:
+                    return steward.give_up(status.failed(verdict.failure), state)
+            steward.note(state)
+            # One ticket always waits, so that any worker that comes along can take over from a dead master.
+            for _ in range(news.tickets, 2 if scheduler.waiting else 1):
+                self._role.tickets.issue()
+            self._role.wait(next_survey - time.monotonic())
+        return None
+
+    def _act(self, steward: Steward, scheduler: Scheduler, news: News) -> Publish | Fail | None:
+        proposals = []
+        for command in scheduler.decide(news.now, news.survey):
+            match command:
+                case Propose():
+                    proposals.append(command)
+                case ListInputs() | Discard():
+                    steward.carry_out(command, scheduler.state)
+                case Publish() | Fail():
+                    return command
+                case _:
+                    self._role.carry_out(command)
+        self._role.offer(proposals)
+        return None

@@ -1,0 +1,79 @@
+"""What the slots of one worker share: a name, a nursery, and a patrol that takes over jobs with no master."""
+
+import logging
+import os
+import socket
+import threading
+from contextlib import suppress
+
+import msgspec
+
+from redmr import settings
+from redmr.cluster.connection import RedisError
+from redmr.cluster.fleet import Fleet
+from redmr.cluster.ledger import Ledger, new_token
+from redmr.cluster.master import Master
+from redmr.execute.process import Nursery
+from redmr.messages import Run, WorkerInfo
+
+log = logging.getLogger("redmr")
+
+PATROL_EVERY = 0.5
+
+
+def describe_worker(
+    slots: int, host: str | None = None, zone: str | None = None, name: str | None = None
+) -> WorkerInfo:
+    host = host or os.environ.get("REDMR_HOST") or socket.gethostname()
+    # Containers of one name restart with one pid, so the name needs something more.
+    name = name or f"{host}.{os.getpid()}.{new_token()[:3]}"
+    return WorkerInfo(name, host, zone or os.environ.get("REDMR_ZONE", ""), slots, settings.PROTOCOL)
+
+
+class Station:
+    def __init__(self, fleet: Fleet, worker: WorkerInfo, nursery: Nursery) -> None:
+        self.fleet, self.worker, self.nursery = fleet, worker, nursery
+        self.demand = 0
+        self._masters: dict[str, Master] = {}
+        self._declined: set[str] = set()
+        self._lock = threading.Lock()
+        self._closed = False
+
+    @property
+    def is_master(self) -> bool:
+        return any(not master.done.is_set() for master in list(self._masters.values()))
+
+    def accept(self, ledger: Ledger) -> Run | None:
+        """The run to serve, or None if the job has ended or is not for this version."""
+        if not (described := ledger.describe()):
+            return None
+        protocol, run = described
+        if protocol == settings.PROTOCOL:
+            return msgspec.json.decode(run, type=Run)
+        if ledger.id not in self._declined:
+            self._declined.add(ledger.id)
+            log.warning(
+                "declining job %s: it needs redmr's protocol %d, and this worker's version %s has %d; "
+                "install the submitter's version here",
+                *(ledger.id, protocol, settings.VERSION, settings.PROTOCOL),
+            )
+        return None
+
+    def patrol(self) -> None:
+        with self._lock, suppress(RedisError):
+            if self._closed:
+                return
+            self.demand, masterless = self.fleet.patrol(self.worker)
+            self._masters = {job_id: master for job_id, master in self._masters.items() if not master.done.is_set()}
+            for ledger in map(self.fleet.ledger, masterless):
+                if ledger.id not in self._masters and self.accept(ledger):
+                    log.info("job %s needs a master; offering to be it", ledger.id)
+                    self._masters[ledger.id] = Master(ledger)
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+        with suppress(RedisError):
+            self.fleet.leave(self.worker)
+        for master in self._masters.values():
+            master.stop()

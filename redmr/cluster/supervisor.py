@@ -1,0 +1,187 @@
+"""A slot's supervisor: it claims tasks, keeps their leases and commits them. The user's code runs in its child."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from math import inf
+
+import msgspec
+
+from redmr import settings, threads
+from redmr.cluster.connection import RedisError, patiently
+from redmr.cluster.ledger import Commit, Ledger, NoTask, new_token
+from redmr.errors import RedmrError
+from redmr.execute.process import Child, Died, Nursery
+from redmr.execute.wire import Assignment, Beat, Finished
+from redmr.messages import Attempt, AttemptLog, Outcome, Progress, Result, Run, WorkerInfo
+from redmr.store import workspace
+from redmr.store.workspace import Workspace
+from redmr.units import show_time
+
+_WARM_CHILDREN = 3  # a slot that shares its time among a few jobs need not import their code again and again
+_IMPORT_ALLOWANCE = 120.0  # for a new child, however short the job's task_timeout
+_SAVE_LOG_EVERY = 2.0
+_TICK = 0.1
+
+
+@dataclass
+class Shift:
+    """What a supervisor's owner tells it."""
+
+    draining: threading.Event = field(default_factory=threading.Event)  # take no new task
+    leaving: threading.Event = field(default_factory=threading.Event)  # and hand back the running one
+
+
+class Supervisor:
+    def __init__(self, worker: WorkerInfo, slot: int, nursery: Nursery, shift: Shift) -> None:
+        self._worker, self._slot, self._nursery, self.shift = worker, slot, nursery, shift
+        self._children: dict[str, Child] = {}  # by job, least recently used first
+        self.last_busy = time.monotonic()
+
+    def serve(self, ledger: Ledger, run: Run, others_wait: Callable[[], bool], time_slice: float) -> None:
+        """Run one job's tasks until it ends, the shift does, or the slot is wanted elsewhere."""
+        popped, token, patience = "", new_token(), _TICK / 2
+        slice_ends = time.monotonic() + time_slice
+        while not self.shift.draining.is_set():
+            claimed = patiently(lambda: ledger.claim(token, self._worker, self._slot, popped), inf, self.shift.draining)  # noqa: B023
+            popped = ""
+            if isinstance(claimed, Attempt):
+                self._attempt(ledger, run, claimed)
+                token, patience = new_token(), _TICK / 2
+                if time.monotonic() < slice_ends:
+                    continue
+                slice_ends = time.monotonic() + time_slice
+            elif claimed is NoTask.ENDED:
+                self._dismiss(run.id)
+                return
+            with suppress(RedisError):
+                if claimed is NoTask.ASIDE:
+                    self.shift.draining.wait(_TICK)
+                elif claimed is NoTask.IDLE:
+                    popped, patience = ledger.pop(self._worker, patience), settings.IDLE_POP
+                if not popped and others_wait():
+                    return
+
+    def rest(self) -> None:
+        for job_id in list(self._children):
+            self._dismiss(job_id)
+
+    def _dismiss(self, job_id: str) -> None:
+        if child := self._children.pop(job_id, None):
+            child.kill()
+
+    def _child(self, job_id: str) -> Child:
+        if job_id in self._children and not self._children[job_id].is_alive():
+            self._dismiss(job_id)
+        self._children[job_id] = child = self._children.pop(job_id, None) or Child(self._nursery)
+        if len(self._children) > _WARM_CHILDREN:
+            self._dismiss(next(iter(self._children)))
+        return child
+
+    def _attempt(self, ledger: Ledger, run: Run, attempt: Attempt) -> None:
+        self.last_busy = inf
+        try:
+            watch = _Watch(ledger, Workspace(run), attempt, self._child(run.id), self.shift)
+            outcome = watch.until_end()
+            if not watch.child_is_fit:
+                self._dismiss(run.id)
+            if watch.save_log():
+                outcome = msgspec.structs.replace(outcome, logged=True)
+            answer = patiently(lambda: ledger.commit(attempt, outcome), inf, self.shift.leaving)
+            if answer is not Commit.WON:
+                with suppress(RedmrError, OSError):
+                    # A failure that is sent twice is refused the second time, so its log stays while the job does.
+                    watch.space.discard_attempt(attempt.name, keep_log=watch.space.exists())
+        finally:
+            self.last_busy = time.monotonic()
+
+
+class _Watch:
+    """One attempt, from its start until it has an outcome."""
+
+    def __init__(self, ledger: Ledger, space: Workspace, attempt: Attempt, child: Child, shift: Shift) -> None:
+        self._ledger, self.space, self._attempt, self._child, self._shift = ledger, space, attempt, child, shift
+        self._progress, self._log, self._saved = Progress(), AttemptLog(), AttemptLog()
+        self._saver: threading.Thread | None = None
+        self._moved = self._log_seen = time.monotonic()
+        self._next_renewal = self._moved + settings.RENEW_EVERY / 2
+        self.child_is_fit = False
+
+    def until_end(self) -> Outcome:
+        child = self._child
+        child.send(Assignment(self.space.run, self._attempt))
+        while True:
+            try:
+                answer = child.receive(_TICK)
+            except Died as death:
+                return self._died(death)
+            now = time.monotonic()
+            if isinstance(answer, Finished):
+                self._log = answer.log
+                # After a fault of the surroundings, a new process has the better chance.
+                self.child_is_fit = answer.outcome.result is not Result.SURROUNDINGS
+                return answer.outcome
+            if isinstance(answer, Beat):
+                self._progress, self._log.hot_keys, self._moved = answer.progress, answer.hot_keys, now
+            elif now - self._moved > self._allowance():
+                return self._timed_out()
+            if self._shift.leaving.is_set() or (now >= self._next_renewal and not self._renew()):
+                return Outcome(Result.STOPPED)
+            if now > self._log_seen + _SAVE_LOG_EVERY and not (self._saver and self._saver.is_alive()):
+                self._log_seen = now
+                if (log := self._current_log()) != self._saved:
+                    self._saver = threads.start(lambda: self._save(log))
+
+    def _allowance(self) -> float:
+        timeout = self.space.run.task_timeout
+        return timeout if self._child.has_answered else max(timeout, _IMPORT_ALLOWANCE)
+
+    def _renew(self) -> bool:
+        try:
+            renewed = self._ledger.renew(self._attempt, self._progress)
+        except RedisError:
+            self._next_renewal = time.monotonic() + settings.RETRY_EVERY
+            return True
+        self._next_renewal = time.monotonic() + settings.RENEW_EVERY
+        return renewed
+
+    def _timed_out(self) -> Outcome:
+        reason = f"no progress for {show_time(self.space.run.task_timeout)}"
+        self._log.error = f"{reason}; raise `task_timeout`, or call task.progress() during a long record"
+        return Outcome(Result.TIMEOUT, reason=reason)
+
+    def _died(self, death: Died) -> Outcome:
+        gasp = self._child.gasp.get()
+        number, self._log.place, record = gasp or (0, "", "")
+        trace = self._child.stderr.text().partition("Fatal Python error")[2]
+        frames = [line for line in trace.partition("Current thread")[2].splitlines() if line.startswith("  File")]
+        self._log.error = "\n".join(
+            filter(None, (record and f"record: {record}", *map(str.strip, frames[:1]), str(death)))
+        )
+        if death.from_outside:
+            return Outcome(Result.LOST, reason=str(death))
+        unplaced = not self._attempt.offer.careful
+        return Outcome(Result.CRASH, reason=str(death), records=(number,) if gasp else (), unplaced=unplaced)
+
+    def _current_log(self) -> AttemptLog:
+        stdout, stderr = self._child.stdout, self._child.stderr
+        if not (stdout.size or stderr.size):
+            return msgspec.structs.replace(self._log)
+        return msgspec.structs.replace(self._log, stdout=stdout.text(), stderr=stderr.text())
+
+    def _save(self, log: AttemptLog) -> None:
+        with suppress(RedmrError, OSError):
+            if self.space.exists():  # or a worker that lacks the job's folder would create it
+                workspace.save(self.space.log(self._attempt.name), log)
+                self._saved = log
+
+    def save_log(self) -> bool:
+        """Returns whether the attempt has a log in the store."""
+        if (log := self._current_log()) != self._saved or self._saver:
+            with threads.every(settings.RENEW_EVERY, self._renew):  # the store may be slow
+                if self._saver:
+                    self._saver.join()
+                self._save(log)
+        return self._saved != AttemptLog()

@@ -1,0 +1,88 @@
+"""What a ticket runs, in a slot of `redmr worker` or in a stock `rq worker`."""
+
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import rq
+
+from redmr import settings, threads
+from redmr.cluster import slot, tickets
+from redmr.cluster.connection import RedisError, twin
+from redmr.cluster.fleet import Fleet
+from redmr.cluster.station import PATROL_EVERY, Station, describe_worker
+from redmr.cluster.supervisor import Shift, Supervisor
+from redmr.cluster.tickets import Tickets
+from redmr.errors import Unreachable
+from redmr.execute.process import Nursery
+
+_STOCK_TIME_SLICE = 3.0  # a stock worker starts its processes anew for each ticket
+
+
+def serve(prefix: str, job_id: str) -> None:
+    """Give a job this slot, for as long as it can use it and no other has to wait."""
+    with suppress(RedisError, Unreachable):  # the master replaces a ticket that is lost
+        if own := slot.current.get(None):
+            fleet = Fleet(own.station.fleet.redis, prefix, own.station.fleet.queue)
+            _serve(own.station, own.supervisor, fleet, job_id, lambda: False, settings.TIME_SLICE)
+        else:
+            _serve_in_stock_worker(prefix, job_id, rq.get_current_job())
+
+
+def _serve(
+    station: Station,
+    supervisor: Supervisor,
+    fleet: Fleet,
+    job_id: str,
+    rq_jobs_wait: Callable[[], bool],
+    time_slice: float,
+) -> None:
+    ledger = fleet.ledger(job_id)
+    ledger.join()
+    if not ledger.has_master() and ledger.describe():
+        Tickets(ledger).issue()  # nobody else will replace this one, and it may be the job's last
+    if not (run := station.accept(ledger)):
+        if ledger.describe():
+            supervisor.shift.draining.wait(1)
+        return
+    if not ledger.has_master():
+        station.patrol()
+    supervisor.serve(ledger, run, lambda: fleet.others_wait(job_id) or rq_jobs_wait(), time_slice)
+
+
+def _serve_in_stock_worker(prefix: str, job_id: str, ticket: Any) -> None:
+    fleet, shift = Fleet(twin(ticket.connection), prefix, ticket.origin), Shift()
+    worker_key = rq.Worker.redis_worker_namespace_prefix + ticket.worker_name
+    listed: Any = fleet.redis.hget(worker_key, "queues") or b""
+    queues = [rq.Queue(name, connection=fleet.redis) for name in listed.decode().split(",") if name]
+    parent = os.getppid() if os.environ.get("RQ_JOB_ID") == ticket.id else None  # set in RQ's forked work horse
+    drain_ends: list[float] = []
+
+    def rq_jobs_wait() -> bool:
+        return any(not each.startswith(tickets.ID_PREFIX) for queue in queues for each in queue.get_job_ids(0, 20))
+
+    def look_around() -> None:
+        """RQ passes no signal to a running job, and lets it outlive its worker."""
+        orphaned = parent is not None and os.getppid() != parent
+        with suppress(RedisError):
+            if not drain_ends and (orphaned or fleet.redis.hexists(worker_key, "shutdown_requested_date")):
+                drain_ends.append(time.monotonic() + settings.DRAIN)
+        if drain_ends or orphaned:
+            shift.draining.set()
+        if orphaned or (drain_ends and time.monotonic() > drain_ends[0]):
+            shift.leaving.set()
+        station.patrol()
+
+    with Nursery() as nursery:
+        station = Station(fleet, describe_worker(1, name=ticket.worker_name), nursery)
+        supervisor = Supervisor(station.worker, 0, nursery, shift)
+        try:
+            with threads.every(PATROL_EVERY, look_around):
+                station.patrol()
+                _serve(station, supervisor, fleet, job_id, rq_jobs_wait, _STOCK_TIME_SLICE)
+        finally:
+            supervisor.rest()
+            station.close()
+            fleet.redis.close()

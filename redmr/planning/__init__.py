@@ -1,0 +1,221 @@
+"""From a job to a plan in the store. Whatever can be refused is refused here, before any task runs."""
+
+import dataclasses
+import os
+import secrets
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import msgspec
+import xxhash
+
+from redmr import formats, store
+from redmr.errors import DataError, JobError, RedmrError, StoreError, Unreachable
+from redmr.execute.process import Child, Died, Nursery
+from redmr.execute.wire import Bundle, Inspected, Inspection
+from redmr.formats.pieces import SPLITS_PER_PAGE, Piece
+from redmr.job import Job, Pairs
+from redmr.messages import Ended, Limits, Plan, Run
+from redmr.planning import bundle, inputs, phases, resume
+from redmr.planning.inputs import Split
+from redmr.store import File, commit, occupancy, workspace
+from redmr.store.occupancy import Liveness, Occupancy
+from redmr.store.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Request:
+    """How a job is to be started."""
+
+    output: str
+    store: str | None = None
+    overwrite: bool = False
+    resume: bool = False
+    accept_code_change: bool = False
+    command: str | None = None
+    in_redis: Liveness | None = None  # given when the job is for a fleet
+
+
+@dataclass(frozen=True)
+class Prepared:
+    plan: Plan
+    is_new: bool = True  # otherwise it is a run to go back to, which is under way or has committed
+    notices: list[str] = field(default_factory=list)
+
+
+def prepare(job: Job, request: Request, nursery: Nursery) -> Prepared:
+    run_id = f"{int(time.time()):08x}{secrets.token_hex(3)}"
+    planner = _Planner(job, request, Workspace(Run(run_id, job.name, request.output, request.store, job.task_timeout)))
+    prepared = None
+    try:
+        prepared = planner.prepare(nursery)
+    except (DataError, StoreError, Unreachable) as error:
+        raise JobError(str(error)) from None
+    except OSError as error:
+        raise JobError(f"cannot use {error.filename or request.output}: {error.strerror or error}") from None
+    finally:
+        if planner.has_written and not (prepared and prepared.is_new):
+            with suppress(RedmrError, OSError):
+                planner.space.remove()
+    return prepared
+
+
+class _Planner:
+    def __init__(self, job: Job, request: Request, space: Workspace) -> None:
+        self._given, self._request, self.space = job, request, space
+        self._job = self._with_urls(job)
+        self._versions: dict[str, str] = {}  # of everything that is read
+        self._notices: list[str] = []
+        self.has_written = False
+
+    def _with_urls(self, given: Job) -> Job:
+        """The job as it travels: its inputs are files, with names that mean the same anywhere."""
+        sources = []
+        for number, source in enumerate(given.input):
+            if isinstance(source.path, Pairs):
+                source = dataclasses.replace(source, path=self.space.pairs(number), format="pairs")
+            elif not _is_custom(source.format) or os.path.exists(store.locate(source.path, given.folder)):
+                source = dataclasses.replace(source, path=store.locate(source.path, given.folder))
+            sources.append(source)
+        return given.for_workers(tuple(sources))
+
+    def prepare(self, nursery: Nursery) -> Prepared:
+        job, request = self._job, self._request
+        listed = self._list_files()
+        found = occupancy.inspect(request.output)
+        old = resume.latest(found.runs) if request.resume else None
+        if old and found.manifest and found.manifest.run == old.run.id:
+            return Prepared(old, is_new=False)
+        rejoining = bool(old and request.in_redis and request.in_redis(old.run.id))
+        self._refuse_occupied(found, old, rejoining)
+        code = bundle.build(job, {request.output, *(str(source.path) for source in job.input)} - _packages(job))
+        splits, size, unsized = self._splits(listed, _inspect(code, nursery))
+        fingerprint = resume.fingerprint(job, code, self._versions)
+        limits = Limits(job.max_attempts, job.skip_bad_records, job.backups)
+        inherited: list[Ended] = []
+        if old:
+            same_code = resume.compare(old, fingerprint, request.accept_code_change)
+            if rejoining and same_code and (old.limits, old.run.task_timeout) == (limits, job.task_timeout):
+                return Prepared(old, False, [f"going back to job {old.run.id}"])
+            if rejoining:
+                raise JobError(f"job {old.run.id} is still under way as it was; `redmr cancel {old.run.id}` first")
+            inherited = resume.inheritance(old)
+            self.space = Workspace(msgspec.structs.replace(self.space.run, store=request.store or old.run.store))
+            self._notices.append(f"resuming job {old.run.id}, with {len(inherited):,} of its tasks done")
+        elif request.resume:
+            self._notices.append("there is nothing to resume, so this run starts afresh")
+        packed = msgspec.msgpack.encode(code)
+        earlier = [Workspace.of(found.manifest.status).run] if found.manifest and found.manifest.status.store else []
+        plan = Plan(
+            run=self.space.run,
+            created=time.time(),
+            phases=tuple(phases.plan_phases(job.steps, len(splits), phases.default_reducers(size, unsized))),
+            limits=limits,
+            bundle=xxhash.xxh3_128_hexdigest(packed),
+            format=formats.name_of(job.output.format),
+            compressions={"": job.output.compression}
+            | {f"_outputs/{n}": o.compression for n, o in job.outputs.items()},
+            prefix=job.output.prefix,
+            hosts={index: split.hosts for index, split in enumerate(splits) if split.hosts},
+            baseline=found.version,
+            replaces=tuple(found.ours),
+            leftovers=(*found.runs, *(msgspec.structs.replace(run, output=request.output) for run in earlier)),
+            on_fleet=request.in_redis is not None,
+            command=request.command,
+        )
+        self._save(plan, packed, splits, fingerprint, inherited)
+        return Prepared(plan, True, self._notices)
+
+    def _list_files(self) -> dict[int, list[Piece]]:
+        listed = {}
+        for number, source in enumerate(self._job.input):
+            if not _is_custom(source.format) and not isinstance(self._given.input[number].path, Pairs):
+                listed[number] = inputs.list_pieces(number, source, self._request.output)
+                suffix = f" (input {number})" if number else ""
+                self._versions |= {piece.file.url + suffix: piece.file.version for piece in listed[number]}
+        return listed
+
+    def _refuse_occupied(self, found: Occupancy, old: Plan | None, rejoining: bool) -> None:
+        request, output = self._request, store.shown(self._request.output)
+        if request.store and store.contains(request.output, request.store):
+            raise JobError(f"the store {store.shown(request.store)} is inside the output; leave --store out instead")
+        if found.foreign:
+            names = ", ".join(found.foreign[:3]) + (", …" if len(found.foreign) > 3 else "")
+            raise JobError(f"the output {output} holds files that redmr did not write ({names}); choose another folder")
+        allowed = request.overwrite or (old is not None and old.baseline == found.version)
+        if found.manifest and not allowed:
+            raise JobError(f"the output {output} already holds a result; add --overwrite to replace it")
+        for run in found.runs:
+            if not (rejoining and old and run.id == old.run.id) and occupancy.is_live(Workspace(run), request.in_redis):
+                raise JobError(f"the output {output} belongs to job {run.id}, which is still running")
+        if found.manifest and found.manifest.run in {run.id for run in found.runs}:
+            commit.tidy(Workspace(occupancy.describe(request.output, found.manifest.run)), found.manifest)
+
+    def _splits(self, listed: dict[int, list[Piece]], inspected: Inspected) -> tuple[list[Split], int, int]:
+        """The splits in input order, the input's size, and the number of splits that have none."""
+        job = self._job
+        only_in_memory = not listed
+        for number, source in enumerate(self._given.input):
+            if isinstance(source.path, Pairs):
+                listed[number] = [self._save_pairs(number, source.path)]
+        pieces = [piece for some in listed.values() for piece in some]
+        size = job.split_size or inputs.default_split_size(sum(piece.size for piece in pieces), only_in_memory)
+        splits: list[Split] = []
+        for number, source in enumerate(job.input):
+            if number in listed:
+                splits += inputs.make_splits(job, listed[number], size, self._notices)
+                continue
+            own, path = inspected.splits[number], str(source.path)
+            splits += [Split([Piece(number, "custom", File(path, 0, ""), content=data)], hosts) for data, hosts in own]
+            file = store.at(path).stat(path) if os.path.isabs(path) else None
+            self._versions[f"{path} (input {number})"] = xxhash.xxh3_64_hexdigest(
+                repr((own, file and file.version)).encode()
+            )
+        return splits or [Split([])], sum(map(inputs.weight, pieces)), sum(map(len, inspected.splits.values()))
+
+    def _save_pairs(self, number: int, given: Pairs) -> Piece:
+        url = self.space.pairs(number)
+        self.has_written = True
+        with store.at(url).create(url) as stream:
+            self._versions[f"the pairs of input {number}"] = formats.module("pairs").write_all(stream, given.pairs)
+        file = store.at(url).stat(url)
+        assert file
+        return Piece(number, "pairs", file)
+
+    def _save(self, plan: Plan, code: bytes, splits: list[Split], fingerprint: object, inherited: list[Ended]) -> None:
+        space, self.has_written = self.space, True
+        occupancy.touch(space)
+        store.at(space.scratch).write(space.bundle(plan.bundle), code)
+        for page, first in enumerate(range(0, len(splits), SPLITS_PER_PAGE)):
+            workspace.save(space.splits(page), [split.pieces for split in splits[first : first + SPLITS_PER_PAGE]])
+        workspace.save(space.fingerprint, fingerprint)
+        if inherited:
+            workspace.save(space.inherited, inherited)
+        workspace.save(space.plan, plan)
+
+
+def _is_custom(format: object) -> bool:
+    return format is not None and formats.name_of(format) == "custom"
+
+
+def _packages(job: Job) -> set[str]:
+    """The folders that hold the job's named functions, even if they hold its data too."""
+    names = (function for _, function in job.functions() if isinstance(function, str))
+    return {str(job.folder / name.partition(":")[0].partition(".")[0]) for name in names}
+
+
+def _inspect(code: Bundle, nursery: Nursery) -> Inspected:
+    """The job's code is imported in a child, as a worker would, so that it leaves no mark on this process."""
+    child = Child(nursery)
+    try:
+        child.send(Inspection(code))
+        while not isinstance(answer := child.receive(1), Inspected):
+            pass
+    except Died as death:
+        raise JobError(f"while importing the job's code, {death}\n{child.stderr.text()}".strip()) from None
+    finally:
+        child.kill()
+    if answer.problem:
+        raise JobError(answer.problem)
+    return answer

@@ -1,0 +1,128 @@
+"""From a job's inputs to its splits."""
+
+import fnmatch
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from redmr import formats, settings, store
+from redmr.errors import JobError
+from redmr.formats import lines
+from redmr.formats.pieces import Piece, splits_at_bytes
+from redmr.job import Input, Job
+from redmr.store import File, listing
+from redmr.threads import ahead
+from redmr.units import show_size
+
+
+@dataclass
+class Split:
+    pieces: list[Piece]
+    hosts: tuple[str, ...] = ()
+
+
+def list_pieces(number: int, source: Input, output: str) -> list[Piece]:
+    """A piece for each whole file of one input."""
+    url = str(source.path)
+    _refuse_overlap(url, output)
+    if not (files := listing.find(url)):
+        raise JobError(f"the input {store.shown(url)} matches no file{_why_nothing(url)}")
+    if store.is_local(url):
+        links = {file.url for file in files if os.path.islink(file.url)}
+        for path in links | {file.url.rpartition("/")[0] + "/." for file in files}:
+            _refuse_overlap(path, output, folder_holds_output=False)
+        if broken := [link for link in links if not os.path.exists(link)]:
+            raise JobError(f"the input {store.shown(min(broken))} is a link to nothing")
+    else:
+        for file in files:
+            _refuse_overlap(file.url, output)
+    format = source.format or _format_of(files)
+    if (source.delimiter or source.skip_rows) and format != "csv":
+        raise JobError(f"{store.shown(url)} is read as {format}, so add `format: csv` for `delimiter` or `skip_rows`")
+    if format == "files" and (largest := max(files, key=lambda file: file.size)).size > settings.MAX_RECORD:
+        raise JobError(f"{largest.url} is over {show_size(settings.MAX_RECORD)}, the limit for one record")
+    return [Piece(number, format, file) for file in files]
+
+
+def _why_nothing(url: str) -> str:
+    if names := store.at(url).children(url):
+        return f": it holds only {', '.join(sorted(names)[:3])}, and nothing committed or without a leading _ or ."
+    return ""
+
+
+def _refuse_overlap(url: str, output: str, folder_holds_output: bool = True) -> None:
+    real, real_output = (os.path.realpath(path) if store.is_local(path) else path for path in (url, output))
+    if store.contains(real_output, real) or (folder_holds_output and store.contains(real, real_output)):
+        raise JobError(f"the output {store.shown(output)} overlaps the input {store.shown(url)}; choose another folder")
+
+
+def _format_of(files: list[File]) -> str:
+    examples = {formats.format_of(file.url): store.shown(file.url) for file in files}
+    if len(examples) > 1:
+        kinds = " and ".join(f"{format} ({example})" for format, example in examples.items())
+        raise JobError(f"one input has {kinds} files; give it a `format`, or a glob that matches one kind")
+    if "pairs" in examples:
+        raise JobError(f"{examples['pairs']} can hold pickles, which run code; if you trust it, say `format: pairs`")
+    return next(iter(examples))
+
+
+def weight(piece: Piece) -> int:
+    packed = piece.format == "parquet" or formats.compression_of(piece.file.url)
+    return piece.size * (settings.COMPRESSION_RATIO if packed else 1)
+
+
+def default_split_size(total: int, in_memory: bool) -> int:
+    """Pairs in memory are often a short list of long jobs, so they are spread however small they are."""
+    return min(max(-(-total // settings.MIN_SPLITS), 1 if in_memory else settings.MIN_SPLIT), settings.MAX_SPLIT)
+
+
+def make_splits(job: Job, pieces: list[Piece], size: int, notices: list[str]) -> list[Split]:
+    """Cut large files, and pack consecutive small ones that prefer the same hosts."""
+    if sum(piece.size for piece in pieces) // size > settings.MAX_SPLITS:
+        raise JobError(f"a `split_size` of {size:,} bytes makes more than {settings.MAX_SPLITS:,} map tasks; raise it")
+    splits: list[Split] = []
+    room = 0
+    patterns = {store.locate(pattern, job.folder): (pattern, hosts) for pattern, hosts in job.locality.items()}
+    for piece in _cut(job, pieces, size, notices):
+        hosts = _preferred_hosts(piece.file.url, patterns) if patterns else ()
+        if not splits or piece.size > room or hosts != splits[-1].hosts:
+            splits.append(Split([], hosts))
+            room = size
+        splits[-1].pieces.append(piece)
+        room -= piece.size
+    return splits
+
+
+def _cut(job: Job, pieces: list[Piece], size: int, notices: list[str]) -> Iterator[Piece]:
+    whole: list[Piece] = []
+
+    def cut(piece: Piece) -> list[Piece]:
+        source = job.input[piece.input]
+        if piece.format == "files":
+            return [piece]
+        if formats.compression_of(piece.file.url) or not splits_at_bytes(source.encoding):
+            whole.append(piece)
+            return [piece]
+        cutter = lines if piece.format in ("text", "jsonl") else formats.module(piece.format)
+        return list(cutter.cut(piece, source, size))
+
+    large = [piece for piece in pieces if piece.size > size]
+    scanned = sum(piece.format not in ("text", "jsonl") for piece in large)
+    parts = ahead(cut, large, min(scanned, 8))
+    for piece in pieces:
+        yield from next(parts) if piece.size > size else [piece]
+    if whole:
+        largest = max(whole, key=lambda piece: (piece.size, piece.file.url))
+        why = formats.compression_of(largest.file.url) or job.input[largest.input].encoding
+        more = f", nor can {len(whole) - 1:,} more" if len(whole) > 1 else ""
+        name = f"{store.shown(largest.file.url)} ({show_size(largest.size)} of {why})"
+        notices.append(f"{name} cannot be split{more}: one task reads the whole of such a file")
+
+
+def _preferred_hosts(url: str, patterns: dict[str, tuple[str, tuple[str, ...]]]) -> tuple[str, ...]:
+    for located, (typed, hosts) in patterns.items():
+        if store.contains(located, url) or any(
+            fnmatch.fnmatchcase(url, form) for form in (located, f"*/{typed}", typed)
+        ):
+            return hosts
+    return ()

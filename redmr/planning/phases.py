@@ -1,0 +1,29 @@
+"""From a job's steps to its phases."""
+
+from collections.abc import Iterator
+
+from redmr import settings
+from redmr.job import Step
+from redmr.messages import PhasePlan
+
+
+def default_reducers(size: int, unsized_splits: int) -> int:
+    """A reader's splits have no size, so each is taken to be worth a small partition."""
+    few = min(-(-size // settings.MIN_PARTITION_SIZE) + unsized_splits, settings.MIN_PARTITIONS)
+    return min(max(-(-size // settings.PARTITION_SIZE), few, 1), settings.MAX_REDUCERS)
+
+
+def plan_phases(steps: tuple[Step, ...], splits: int, default: int) -> Iterator[PhasePlan]:
+    tasks = splits
+    before: tuple[str, ...] = ()
+    for number, step in enumerate(steps):
+        reducers = step.reducers or default
+        if step.partitioner == "range" and reducers > 1:
+            yield (sample := PhasePlan("sample", number, 1, before))
+            before += (sample.name,)
+        yield (last := PhasePlan("map", number, tasks, before))
+        if step.shuffles:
+            if tasks > 2 * settings.MERGE_FAN_IN and tasks * reducers >= settings.MERGE_ABOVE_FETCHES:
+                yield (last := PhasePlan("merge", number, -(-tasks // settings.MERGE_FAN_IN), (last.name,)))
+            yield (last := PhasePlan("reduce", number, reducers, (last.name,)))
+        tasks, before = last.tasks, (last.name,)
