@@ -14,6 +14,7 @@ from redmr.store import manifest, occupancy, workspace
 from redmr.store.workspace import Workspace
 
 _FIRST_LINES = 20
+_MOST_LOGS = 1000
 
 
 class Watcher:
@@ -42,6 +43,8 @@ class Watcher:
         with suppress(RedmrError, OSError):
             if log := space.read_log(attempt):
                 self.logs[attempt] = log
+                if len(self.logs) > _MOST_LOGS:  # the status page reads them for as long as it runs
+                    self.logs.pop(next(iter(self.logs)), None)
         return self.logs.get(attempt)
 
     def skew_warnings(self, status: Status) -> list[str]:

@@ -43,4 +43,4 @@ def pagerank(links, rounds):
 if __name__ == "__main__":
     links = sys.argv[1] if len(sys.argv) > 1 else Path(__file__).parent / "data"
     for page, rank in pagerank(links, int(sys.argv[2]) if len(sys.argv) > 2 else 10).items():
-        print(f"{page}\t{rank:.4f}")
+        print(f"{page}\t{rank}")

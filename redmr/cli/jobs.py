@@ -77,7 +77,8 @@ def _run(job: Job, chosen: Options, as_json: bool, ui: bool, report: str | None)
             if ui:
                 from redmr.web.server import serving
 
-                display.say(f"status page: {stack.enter_context(serving(fleet, path=f'/jobs/{follower.ledger.id}'))}")
+                page = serving(fleet, path=f"/jobs/{follower.ledger.id}", watcher=watcher)
+                display.say(f"status page: {stack.enter_context(page)}")
             status = follower.wait(launch.NoWorkerNotice(fleet, chosen, display.say), display.show)
         except KeyboardInterrupt:
             interrupted = True

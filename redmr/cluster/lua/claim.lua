@@ -1,11 +1,14 @@
 -- Start an attempt: of the task that was popped, if any, or else of the first on the worker's lanes that is on offer.
 -- Returns the attempt, or 'idle', 'aside' or 'ended'.
-local job, offers, attempts, running, aside, lease = unpack(KEYS)
+local job, offers, attempts, running, aside, any_lane, lease = unpack(KEYS)
 local token, worker, worker_json, slot, lease_ms, popped = unpack(ARGV, 1, 6)
 
 local attempt = redis.call('HGET', running, token)
 if attempt then return attempt end
-if redis.call('HGET', job, 'state') ~= 'running' then return 'ended' end
+if redis.call('HGET', job, 'state') ~= 'running' then
+  if popped == 'ended' then wake_slot(any_lane) end
+  return 'ended'
+end
 if not is_open(job) or redis.call('SISMEMBER', aside, worker) == 1 then return 'aside' end
 
 local task, offer = popped, redis.call('HGET', offers, popped)

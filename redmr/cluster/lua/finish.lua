@@ -1,5 +1,5 @@
 -- End a job. What the status page shows is kept for a while, and the rest goes. Returns its unused tickets.
-local job, master, history, offers, attempts, winners, running, aside, lanes, wake, tickets, jobs, unfinished, demand = unpack(KEYS)
+local job, master, history, offers, attempts, winners, running, aside, lanes, any_lane, wake, tickets, jobs, unfinished, demand = unpack(KEYS)
 local token, id, state, status, keep_for = unpack(ARGV)
 
 local fields = redis.call('HMGET', job, 'master', 'state')
@@ -11,6 +11,7 @@ end
 local unused = redis.call('SMEMBERS', tickets)
 for _, lane in ipairs(redis.call('SMEMBERS', lanes)) do redis.call('UNLINK', lane) end
 redis.call('UNLINK', master, offers, attempts, running, aside, lanes, wake, tickets)
+wake_slot(any_lane)
 redis.call('EXPIRE', job, keep_for)
 redis.call('EXPIRE', history, keep_for)
 redis.call('EXPIRE', winners, 600)  -- a commit that is sent again must still learn that it won

@@ -21,6 +21,12 @@ local function wake_master(wake)
   if redis.call('LLEN', wake) == 0 then redis.call('RPUSH', wake, '') end
 end
 
+-- Tells one idle slot that its job has ended. That one tells the next.
+local function wake_slot(any_lane)
+  redis.call('RPUSH', any_lane, 'ended')
+  redis.call('EXPIRE', any_lane, 1)
+end
+
 local function end_attempt(running, lease, history, token, attempt, outcome)
   redis.call('HDEL', running, token)
   redis.call('DEL', lease)

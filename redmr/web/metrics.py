@@ -1,0 +1,41 @@
+"""The fleet's state for Prometheus, read from Redis at each scrape."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from redmr.cluster.fleet import Fleet
+
+
+class FleetCollector(Collector):
+    def __init__(self, fleet: Fleet) -> None:
+        self._fleet = fleet
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        jobs, workers = self._fleet.statuses(), self._fleet.workers()
+        yield GaugeMetricFamily("redmr_demand", "Waiting and running tasks, and unfinished jobs", self._fleet.demand())
+        yield GaugeMetricFamily("redmr_slots", "Slots of live workers", sum(w.slots for w, alive in workers if alive))
+        health = Counter("alive" if alive else "failed" for _, alive in workers)
+        yield _gauge("workers", "Workers", ["state"], {(state,): health[state] for state in ("alive", "failed")})
+        states = Counter(job.state for job in jobs)
+        names = ("running", "succeeded", "failed", "cancelled")
+        yield _gauge("jobs", "Live and recent jobs", ["state"], {(state,): states[state] for state in names})
+
+        # Only running jobs have series of their own, so that their number stays small.
+        live = {(job.id, job.name): job for job in jobs if job.state == "running"}
+        labels = ["job_id", "name"]
+        yield _gauge("job_progress", "From 0 to 1", labels, {key: job.fraction for key, job in live.items()})
+        kinds = ("total", "done", "running", "attempts", "backups", "failures")
+        tasks = {(*key, kind): getattr(job.tasks, kind) for key, job in live.items() for kind in kinds}
+        yield _gauge("job_tasks", "Tasks and attempts", [*labels, "kind"], tasks)
+        counters = {(*key, name): count for key, job in live.items() for name, count in job.counters.items()}
+        yield _gauge("job_counter", "The job's counters", [*labels, "counter"], counters)
+
+
+def _gauge(name: str, meaning: str, labels: list[str], samples: dict[tuple[str, ...], float]) -> GaugeMetricFamily:
+    family = GaugeMetricFamily(f"redmr_{name}", meaning, labels=labels)
+    for values, sample in samples.items():
+        family.add_metric(values, sample)
+    return family

@@ -1,0 +1,26 @@
+"""The templates, which escape everything."""
+
+from typing import Any
+
+import jinja2
+
+from redmr.units import show_size, show_time
+
+_environment = jinja2.Environment(
+    loader=jinja2.PackageLoader("redmr.web"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_environment.filters |= {
+    "size": show_size,
+    "time": show_time,
+    "count": "{:,}".format,
+    "percent": lambda part, whole=1: f"{100 * part / whole if whole else 0:.2f}%",
+}
+
+
+def render(template: str, view: dict[str, Any], live: bool = True) -> str:
+    """A page that is not `live` has no links and no script, and so stands alone."""
+    return _environment.get_template(template).render(view, live=live)

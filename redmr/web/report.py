@@ -1,0 +1,16 @@
+"""A job's page as one file."""
+
+from pathlib import Path
+
+from redmr.cluster.fleet import Fleet
+from redmr.status import Status
+from redmr.watch import Watcher
+from redmr.web.pages import render
+from redmr.web.views import Views
+
+
+def save_report(path: str, fleet: Fleet, status: Status, watcher: Watcher) -> None:
+    views = Views(fleet, watcher)
+    view = views.job(status.id, whole=True)
+    view["attempts"] = [views.with_log(status, attempt) for attempt in view["attempts"]]
+    Path(path).write_text(render("job.html", view, live=False), encoding="utf-8")

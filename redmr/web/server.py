@@ -1,0 +1,127 @@
+"""Serving the pages."""
+
+import ipaddress
+import logging
+import os
+import secrets
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+import flask
+import msgspec
+import prometheus_client
+import waitress
+
+from redmr import threads
+from redmr.cluster.connection import RedisError
+from redmr.cluster.fleet import Fleet
+from redmr.errors import JobError, redact
+from redmr.watch import Watcher
+from redmr.web.metrics import FleetCollector
+from redmr.web.pages import render
+from redmr.web.views import Views
+
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; style-src 'unsafe-inline'; script-src 'self'; connect-src 'self'; img-src data:; "
+        "frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-store",
+}
+
+
+def _text(message: str, status: int) -> flask.Response:
+    return flask.Response(message + "\n", status, mimetype="text/plain")
+
+
+def _is_address(host: str) -> bool:
+    try:
+        return bool(ipaddress.ip_address(host))
+    except ValueError:
+        return False
+
+
+def create_app(views: Views, token: str, names: Sequence[str] = ()) -> flask.Flask:
+    app = flask.Flask("redmr.web")
+    allowed = {"localhost", *map(str.lower, names)}
+
+    def cookie() -> str:
+        return f"redmr-{flask.request.environ['SERVER_PORT']}"  # cookies are shared between a host's ports
+
+    @app.before_request
+    def admit() -> flask.Response | None:
+        request = flask.request
+        # A stranger's page can point its own name at this address, but it cannot be served from the bare address.
+        host = urlsplit(f"//{request.host}").hostname or ""
+        if host not in allowed and not _is_address(host):
+            return _text("This host name is not allowed; start the page with --allow-host NAME.", 400)
+        bearer = request.headers.get("Authorization", "").removeprefix("Bearer ")
+        given = request.args.get("token") or bearer or request.cookies.get(cookie(), "")
+        if request.path != "/health" and not secrets.compare_digest(given.encode(), token.encode()):
+            return _text("Open the URL that redmr printed, with its token.", 401)
+        return None
+
+    @app.after_request
+    def protect(response: flask.Response) -> flask.Response:
+        response.headers.update(_HEADERS)
+        if flask.request.args.get("token") == token:
+            response.set_cookie(cookie(), token, httponly=True, samesite="Strict")
+        return response
+
+    def publish(path: str, api_path: str, template: str, view: Any) -> None:
+        def as_json(**arguments: str) -> flask.Response:
+            return flask.Response(msgspec.json.encode(view(**arguments)), mimetype="application/json")
+
+        app.add_url_rule(path, template, lambda **arguments: render(template, view(**arguments)))
+        app.add_url_rule(f"/api{api_path or path}", f"api {template}", as_json)
+
+    publish("/", "/jobs", "jobs.html", views.overview)
+    publish("/jobs/<job_id>", "", "job.html", views.job)
+    publish("/jobs/<job_id>/tasks/<task_id>", "", "task.html", views.task)
+
+    registry = prometheus_client.CollectorRegistry()
+    registry.register(FleetCollector(views.fleet))
+
+    @app.get("/metrics")
+    def metrics() -> flask.Response:
+        return flask.Response(prometheus_client.generate_latest(registry), content_type="text/plain; version=0.0.4")
+
+    @app.get("/health")
+    def health() -> flask.Response:
+        views.fleet.demand()
+        return _text("ok", 200)
+
+    app.register_error_handler(JobError, lambda error: _text(str(error), 404))
+    app.register_error_handler(RedisError, lambda error: _text(redact(f"Redis does not answer: {error}"), 503))
+    return app
+
+
+@contextmanager
+def serving(
+    fleet: Fleet,
+    host: str = "127.0.0.1",
+    port: int = 0,
+    names: Sequence[str] = (),
+    path: str = "/",
+    watcher: Watcher | None = None,
+) -> Iterator[str]:
+    """Serve on threads for as long as the block lasts. Gives the URL to open."""
+    token = os.environ.get("REDMR_UI_TOKEN") or secrets.token_urlsafe(16)
+    logging.getLogger("waitress").setLevel(logging.ERROR)
+    try:
+        server: Any = waitress.create_server(
+            create_app(Views(fleet, watcher), token, [host, *names]), host=host, port=port
+        )
+    except (OSError, ValueError) as error:
+        raise JobError(f"cannot listen on {host} port {port}: {error}") from None
+    threads.start(server.run)
+    port = getattr(server, "effective_port", None) or server.effective_listen[0][1]
+    shown = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
+    try:
+        yield f"http://{shown}:{port}{path}?token={quote(token)}"
+    finally:
+        server.task_dispatcher.shutdown(timeout=1)

@@ -1,0 +1,112 @@
+import itertools
+import os
+import secrets
+import shutil
+
+import hypothesis
+import pytest
+
+import redmr
+from redmr.execute.process import Nursery
+from redmr.local import LocalRun
+from redmr.planning import Request, prepare
+from tests import servers
+from tests.project import Project
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(hypothesis.HealthCheck)
+)
+hypothesis.settings.load_profile("seeded")
+
+# Nothing of the developer's own Redis or AWS account may be used.
+for name in [name for name in os.environ if name.startswith(("AWS_", "REDMR_", "RQ_"))]:
+    del os.environ[name]
+os.environ.update(
+    servers.CREDENTIALS,
+    AWS_EC2_METADATA_DISABLED="true",
+    AWS_ENDPOINT_URL="http://127.0.0.1:1",
+    AWS_CONFIG_FILE=os.devnull,
+    AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+)
+
+
+def unavailable(why):
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(why)
+
+
+def need(program):
+    return shutil.which(program) or unavailable(f"{program} is not on the PATH")
+
+
+@pytest.fixture
+def project(tmp_path):
+    project = Project(tmp_path / "project")
+    yield project
+    project.close()
+
+
+@pytest.fixture
+def redis(tmp_path, project):
+    """A real Redis, which the project's commands use."""
+    need("redis-server")
+    with servers.Redis(tmp_path / "redis", "--appendonly", "yes", "--appendfsync", "no") as server:
+        project.env["REDMR_REDIS_URL"] = server.url
+        yield server
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    need("minio")
+    with servers.S3(tmp_path_factory.mktemp("minio") / "data") as server:
+        yield server
+
+
+@pytest.fixture
+def bucket(minio, monkeypatch):
+    name = f"b{secrets.token_hex(4)}"
+    minio.fs.mkdir(name)
+    monkeypatch.setenv("AWS_ENDPOINT_URL", minio.endpoint)
+    return f"s3://{name}"
+
+
+@pytest.fixture
+def proxy(minio, bucket, project):
+    proxy = servers.Proxy(minio.port)
+    project.env["AWS_ENDPOINT_URL"] = proxy.endpoint
+    yield proxy
+    proxy.close()
+
+
+@pytest.fixture(scope="session")
+def nursery():
+    with Nursery().start() as started:
+        yield started
+
+
+@pytest.fixture
+def run(tmp_path, nursery):
+    """Runs a job as --local does, with one nursery for all tests. The output is in the `pairs` format by default."""
+    numbers = itertools.count()
+
+    def run_job(**keys):
+        output = keys.pop("output", {"format": "pairs"})
+        output = {"path": str(tmp_path / f"output-{next(numbers)}"), **output}
+        job = redmr.Job(output=output, **keys)
+        return redmr.Result(LocalRun(prepare(job, Request(output["path"]), nursery).plan, str(job.folder)).run())
+
+    return run_job
+
+
+@pytest.fixture
+def files(tmp_path):
+    """Writes files into a new folder, and gives the folder."""
+    numbers = itertools.count()
+
+    def write(contents):
+        folder = tmp_path / f"input-{next(numbers)}"
+        for name, content in contents.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return folder
+
+    return write

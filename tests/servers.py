@@ -1,0 +1,137 @@
+"""Servers of our own, on loopback and free ports."""
+
+import os
+import shutil
+import socket
+import subprocess
+import time
+import urllib.request
+from contextlib import suppress
+
+import redis
+
+from redmr import threads
+
+CREDENTIALS = {"AWS_ACCESS_KEY_ID": "dummy-access-key", "AWS_SECRET_ACCESS_KEY": "dummy-secret-key"}
+
+
+def free_port():
+    """One from below the range that the system hands out, in a band that no parallel test process shares."""
+    band = 12_000 + 2000 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw8")[2:])
+    while True:
+        port = band + int.from_bytes(os.urandom(2)) % 2000
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+
+
+def wait_for(condition, seconds=60, what=None):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what or condition}"
+        time.sleep(0.02)
+    return result
+
+
+class Server:
+    def start(self):
+        self.process = subprocess.Popen(
+            self.command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=self.env
+        )
+        wait_for(lambda: self.process.poll() is not None or self.is_up(), what=self.command[0])
+        assert self.process.poll() is None, f"{self.command} exited"
+        return self
+
+    def stop(self):
+        self.process.kill()
+        self.process.wait()
+
+    __enter__ = start
+    env = None
+
+    def __exit__(self, *_):
+        self.stop()
+
+
+class Redis(Server):
+    def __init__(self, folder, *options, program="redis-server", config=None, host="127.0.0.1"):
+        os.makedirs(folder, exist_ok=True)
+        self.host, self.port = host, free_port()
+        self.url = f"redis://{host}:{self.port}"
+        self.command = [shutil.which(program), *([str(config)] if config else []), "--port", str(self.port)]
+        self.command += ["--bind", host, "--dir", str(folder), "--save", "", *map(str, options)]
+        self.client = redis.Redis(host, self.port, protocol=2, retry=redis.retry.Retry(redis.backoff.NoBackoff(), 0))
+
+    def is_up(self):
+        try:
+            return self.client.ping()
+        except redis.AuthenticationError:
+            return True
+        except redis.ConnectionError:
+            return False
+
+
+class S3(Server):
+    def __init__(self, folder, program="minio", host="127.0.0.1"):
+        os.makedirs(folder, exist_ok=True)
+        self.host, self.port = host, free_port()
+        self.endpoint = f"http://{host}:{self.port}"
+        self.variables = {**CREDENTIALS, "AWS_ENDPOINT_URL": self.endpoint, "AWS_EC2_METADATA_DISABLED": "true"}
+        user, password = CREDENTIALS.values()
+        self.env = os.environ | CREDENTIALS | {"MINIO_ROOT_USER": user, "MINIO_ROOT_PASSWORD": password}
+        self.env |= {"MINIO_BROWSER": "off", "MINIO_UPDATE": "off", "MINIO_CI_CD": "1"}
+        self.command = [shutil.which(program), "server", str(folder), "--address", f"{host}:{self.port}"]
+        self.command += ["--certs-dir", f"{folder}-certs"]
+        self._health = "/minio/health/cluster"
+
+    def is_up(self):
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with suppress(OSError), direct.open(self.endpoint + self._health, timeout=2):
+            return True
+
+    @property
+    def fs(self):
+        import s3fs
+
+        key, secret = CREDENTIALS.values()
+        return s3fs.S3FileSystem(key=key, secret=secret, endpoint_url=self.endpoint, use_listings_cache=False)
+
+
+class Proxy:
+    """Stands before an HTTP server, to count requests, to answer some with an error, or to be away."""
+
+    def __init__(self, port):
+        self._target, self._listener = port, socket.create_server(("127.0.0.1", 0))
+        self.endpoint = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
+        self.requests = []  # (method, path)
+        self.away = False
+        self.refuse = lambda method, path: None  # may return an HTTP status and S3's code for it
+        threads.start(self._accept)
+
+    def close(self):
+        self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+
+    def _accept(self):
+        with suppress(OSError):
+            while client := self._listener.accept()[0]:
+                server = socket.create_connection(("127.0.0.1", self._target))
+                for source, target in ((client, server), (server, client)):
+                    source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                    threads.start(
+                        lambda source=source, target=target, asks=source is client: self._pump(source, target, asks)
+                    )
+
+    def _pump(self, source, target, asks):
+        with suppress(OSError), source:
+            while (data := source.recv(2**20)) and not self.away:
+                words = data[:2000].split(b" ", 2)
+                if asks and words[0] in (b"GET", b"PUT", b"POST", b"HEAD", b"DELETE") and words[1].startswith(b"/"):
+                    self.requests.append(request := (words[0].decode(), words[1].decode()))
+                    if refusal := self.refuse(*request):
+                        body = f"<Error><Code>{refusal[1]}</Code></Error>"
+                        head = f"HTTP/1.1 {refusal[0]} No\r\nConnection: close\r\nContent-Length: {len(body)}\r\n\r\n"
+                        source.sendall((head + body).encode())
+                        break
+                target.sendall(data)
+        with suppress(OSError):
+            target.shutdown(socket.SHUT_RDWR)

@@ -1,0 +1,98 @@
+"""The engine against the definition of MapReduce."""
+
+import os
+import random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import redmr
+from redmr import settings as limits
+from tests import strategies
+from tests.strategies import rank
+
+
+def sequential(records, mapper, reducer):
+    groups = {}
+    for record in records:
+        for key, value in mapper(*record):
+            groups.setdefault(rank(key), (key, []))[1].append(value)
+    return [pair for _, (key, values) in sorted(groups.items()) for pair in reducer(key, iter(values))]
+
+
+def spread(number, pairs):
+    yield from pairs
+
+
+def collect(key, values):
+    yield key, list(values)
+
+
+def each(key, values):
+    return [(key, value) for value in values]
+
+
+@given(
+    blocks=st.lists(strategies.key_blocks, max_size=5),
+    values=st.lists(strategies.values, min_size=1, max_size=5),
+    split_size=st.sampled_from([1, 1500, 10**6]),
+    reducers=st.sampled_from([1, 2, 5]),
+    memory=st.sampled_from([1, 2000, 10**8]),
+    partitioner=st.sampled_from(["hash", "range"]),
+    reducer=st.sampled_from([collect, "identity"]),
+    combiner=st.sampled_from([None, each]),
+)
+@settings(max_examples=120)
+def test_the_engine_agrees_with_a_sequential_mapreduce(run, blocks, values, reducer, **keys):
+    records = [
+        (n, [(key, values[(n + i) % len(values)]) for i, key in enumerate(block)]) for n, block in enumerate(blocks * 2)
+    ]
+    pairs = list(run(input=redmr.Pairs(records), mapper=spread, reducer=reducer, **keys).pairs())
+    if keys["partitioner"] == "hash":
+        pairs.sort(key=lambda pair: rank(pair[0]))
+    assert repr(pairs) == repr(sequential(records, spread, each if reducer == "identity" else reducer))
+
+
+@pytest.mark.parametrize("memory", [20_000, 400_000, 10**8])
+@pytest.mark.parametrize("reducer", [collect, "identity", "sum", "min", "max", "count"])
+def test_spilling_and_merging_change_nothing(run, memory, reducer):
+    rng = random.Random(1)
+    records = [
+        (n, [(f"k{int(rng.paretovariate(0.4)) % 300}", rng.randrange(999)) for _ in range(100)]) for n in range(60)
+    ]
+    folds = {"sum": sum, "min": min, "max": max, "count": lambda values: len(list(values))}
+    expected = {collect: collect, "identity": each}.get(reducer) or (
+        lambda key, values: [(key, folds[reducer](values))]
+    )
+    result = run(
+        input=redmr.Pairs(records), mapper=spread, reducer=reducer, memory=memory, reducers=1, split_size=40_000
+    )
+    assert list(result.pairs()) == sequential(records, spread, expected)
+    assert result.counters["reduce.input_groups"] == len({key for _, pairs in records for key, _ in pairs})
+
+
+def test_a_group_larger_than_memory_arrives_sorted(run):
+    numbers = random.Random(2).choices(range(10**6), k=20_000)
+    records = [(0, [("big", number) for number in numbers] + [("a", 2.5), ("a", None), ("a", 1)])]
+    result = run(input=redmr.Pairs(records), mapper=spread, reducer=collect, sort_values=True, memory=100_000)
+    assert list(result.pairs()) == [("a", [None, 1, 2.5]), ("big", sorted(numbers))]
+
+
+def test_merge_tasks_change_no_byte(run, files, monkeypatch):
+    job = {"input": files({"a": "".join(f"{n % 13}\n" for n in range(200))}), "split_size": 20, "reducers": 3}
+    job |= {"mapper": lambda offset, line: [(line, offset)], "reducer": collect}
+    direct = run(**job)
+    monkeypatch.setattr(limits, "MERGE_FAN_IN", 4)
+    monkeypatch.setattr(limits, "MERGE_ABOVE_FETCHES", 10)
+    merged = run(**job)
+    assert [phase.kind for phase in merged.status.phases] == ["map", "merge", "reduce"]
+    assert (list(merged.pairs()), merged.counters) == (list(direct.pairs()), direct.counters)
+
+
+def test_range_partitions_are_even_though_the_input_is_sorted(run, files):
+    folder = files({"a": "".join(f"{n:030}\n" for n in range(150_000))})
+    result = run(input=folder, mapper=lambda _, line: [(line, 1)], reducer="sum", partitioner="range", reducers=5)
+    assert [key for key, _ in result.pairs()] == [f"{n:030}" for n in range(150_000)]
+    sizes = list(map(os.path.getsize, result.files))
+    assert max(sizes) < 1.3 * min(sizes)

@@ -1,0 +1,108 @@
+import json
+import signal
+
+import pytest
+
+from redmr.store import workspace
+from tests.project import counted, kill_tree
+from tests.servers import wait_for
+
+CODE = """
+    def logged(offset, line):
+        once(f"ran.{task.id}.{os.getpid()}")
+        yield from words(offset, line)
+    def last(word, counts):
+        if task.id == "reduce-1-1":
+            pause("end")
+        yield from add(word, counts)
+    def broken(word, counts):
+        assert task.id != "reduce-0-1" or marked("fixed")
+        yield from add(word, counts)
+"""
+STEPS = [{"mapper": "job:logged", "reducer": "sum", "reducers": 2}, {"reducer": "job:last", "reducers": 2}]
+
+
+def checkpointed(project):
+    return sum(len(workspace.load(str(path), list) or ()) for path in project.out.glob("_redmr/*/checkpoint"))
+
+
+@pytest.mark.parametrize("how", ["interrupt", pytest.param("kill", marks=pytest.mark.chaos)])
+def test_resume_keeps_finished_tasks_across_shuffles_and_steps(project, how):
+    project.job(CODE, steps=STEPS, backups=False)
+    process = project.start("run", "--workers", 2)
+    project.paused("end")
+    wait_for(lambda: checkpointed(project) == 9)
+    kill_tree(process) if how == "kill" else process.send_signal(signal.SIGINT)
+    process.wait()
+    ran = sorted(project.marks.glob("ran.*"))
+    status = project.run("--resume")
+    assert (status["tasks"]["attempts"], status["tasks"]["resumed"], status["counters"]["lines"]) == (1, 9, 120)
+    assert project.lines() == counted() and sorted(project.marks.glob("ran.*")) == ran
+    project.assert_tidy()
+
+
+def test_resume_refuses_what_changed_and_says_what(project):
+    def job(code=CODE, **keys):
+        project.job(code, reducer="job:broken", **keys)
+
+    job()
+    project.fails()
+    job(reducers=3)
+    assert "the job has changed (reducers differs)" in project.refused("--resume")
+    job(params={"new": 1})
+    assert "params.new is new" in project.refused("--resume")
+    job()
+    extra = project.write("data/more.txt", "x")
+    assert "the input has changed (data/more.txt is new)" in project.refused("--resume")
+    extra.unlink()
+    job(max_attempts=5, task_timeout="1h")
+    assert project.run("--resume", status=1)["tasks"]["resumed"] >= 4
+    job(CODE.replace('marked("fixed")', "True"), skip_bad_records=1)
+    assert "the code has changed (job.py differs)" in project.refused("--resume")
+    assert project.run("--resume", "--accept-code-change")["tasks"]["resumed"] >= 4
+    assert project.lines() == counted()
+    project.assert_tidy()
+
+
+def test_a_plain_run_starts_afresh_and_clears_the_remains(project):
+    project.job(CODE, reducer="job:broken")
+    project.fails("--store", "store")
+    (project.marks / "fixed").touch()
+    assert project.run()["tasks"]["attempts"] == 6
+    project.assert_tidy()
+    assert project.listing("store") == []
+
+
+def test_resume_makes_again_what_was_deleted_meanwhile(project):
+    project.job(CODE, reducer="job:broken")
+    project.fails("--workers", 1)
+    for path in [*project.out.glob("_redmr/*/shuffle/map-0-2*"), *project.out.glob("_redmr/*/parts/*/*")]:
+        path.unlink()
+    (project.marks / "fixed").touch()
+    assert project.run("--resume")["counters"]["lines"] == 120
+    assert project.lines() == counted()
+
+
+@pytest.mark.chaos
+def test_a_job_that_redis_has_lost_fails_clearly_and_resumes_from_the_store(project, redis):
+    project.job(CODE, steps=STEPS, backups=False)
+    project.worker(slots=2)
+    process = project.start("run")
+    project.paused("end")
+    wait_for(lambda: checkpointed(project) == 9)
+    redis.client.flushall()
+    assert "Redis no longer has it" in project.finish(process, 1).err()
+    assert project.run("--resume")["tasks"]["resumed"] == 9
+    assert project.lines() == counted()
+
+
+@pytest.mark.chaos
+def test_resume_adopts_a_job_that_has_lost_its_master(project, redis):
+    project.job(CODE, steps=STEPS)
+    process = project.start("run", "--workers", 1)
+    project.paused("end")
+    kill_tree(process)
+    (job,) = json.loads(project.redmr("status", "--json").out())["jobs"]
+    assert "still running" in project.refused()
+    assert project.run("--resume", "--workers", 1)["id"] == job["id"]
+    assert project.lines() == counted()
