@@ -1,5 +1,6 @@
 """Runs redmr and its peers in turn on seeded inputs, checks that their outputs agree, and prints Markdown."""
 
+import compileall
 import os
 import platform
 import shutil
@@ -78,9 +79,10 @@ BY_NAME = {section.__name__: section for section in SECTIONS}
 @click.option("--peers", metavar="PYTHON", help="One that has the peers.  [default: a new environment under --work]")
 def main(sections: tuple[str, ...], runs: int, work: Path, peers: str | None) -> None:
     bench = Bench(work, peers, runs)
-    script = "from importlib.metadata import version as v; print(*(f'{n} {v(n)}' for n in 'pyspark dask ray duckdb'.split()))"
-    versions = subprocess.check_output([bench.peer_python, "-c", script], text=True).strip()
-    print(f"Python {platform.python_version()} on {os.cpu_count()} CPUs; {versions}")
+    compileall.compile_dir(HERE.parent / "redmr", quiet=1)  # as installing it would
+    script = "import importlib.metadata as m, sys; print(*(f'{name} {m.version(name)}' for name in sys.argv[1:]))"
+    versions = subprocess.check_output([bench.peer_python, "-c", script, "pyspark", "dask", "ray", "duckdb"], text=True)
+    print(f"Python {platform.python_version()} on {os.cpu_count()} CPUs; {versions.strip()}")
     for name in sections or BY_NAME:
         print(f"\n## {name}\n", flush=True)
         BY_NAME[name](bench)

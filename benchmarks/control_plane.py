@@ -40,9 +40,8 @@ def task_rate(bench: Bench) -> None:
             status = json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL))
         ours.append(status["tasks"]["total"] / (status["updated"] - status["started"]))
         theirs.append(float(subprocess.check_output([bench.peer_python, HERE / "peers/dask_task_rate.py", str(tasks)])))
-    print(
-        f"redmr {median(ours):,.0f} tasks/s, Dask distributed {median(theirs):,.0f}: {median(ours) / median(theirs):.1f}×"
-    )
+    rate, rival = median(ours), median(theirs)
+    print(f"redmr {rate:,.0f} tasks/s, Dask distributed {rival:,.0f}: {rate / rival:.1f}×")
 
 
 def _synthetic_worker(url: str, job_id: str, name: str) -> None:

@@ -114,10 +114,10 @@ def _parse(path: Path, lines: dict[Place, int]) -> dict[str, Any]:
     import yaml
 
     def convert(node: yaml.Node, place: Place) -> Any:
-        if isinstance(node, yaml.SequenceNode):
+        if node.tag.endswith(":seq") and isinstance(node, yaml.SequenceNode):
             lines.update({(*place, index): item.start_mark.line + 1 for index, item in enumerate(node.value)})
             return [convert(item, (*place, index)) for index, item in enumerate(node.value)]
-        if isinstance(node, yaml.MappingNode):
+        if node.tag.endswith(":map") and isinstance(node, yaml.MappingNode):
             seen: set[str | int] = set()
             for name, _ in node.value:
                 here = (*place, str(name.value))
@@ -128,8 +128,8 @@ def _parse(path: Path, lines: dict[Place, int]) -> dict[str, Any]:
             loader.flatten_mapping(node)
             return {convert(name, place): convert(item, (*place, str(name.value))) for name, item in node.value}
         # Outside `params` each key reads its own text, so a folder called 2024-01 or `no` stays as typed.
-        typed = place[:1] == ("params",) or node.tag.endswith(":null")
-        return loader.construct_object(node) if typed else node.value
+        typed = place[:1] == ("params",) or node.tag.endswith(":null") or not isinstance(node, yaml.ScalarNode)
+        return loader.construct_object(node, deep=True) if typed else node.value
 
     try:
         loader = yaml.SafeLoader(path.read_bytes())

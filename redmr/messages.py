@@ -5,6 +5,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+CHECKPOINT_VERSION = 1  # of a run's work files, shuffle files and the key hash included
+
 PhaseKind = Literal["sample", "map", "merge", "reduce"]
 
 
@@ -67,6 +69,7 @@ class Plan(Struct, frozen=True):
     leftovers: tuple[Run, ...] = ()
     on_fleet: bool = False  # it may be waiting for workers, with nobody to touch its live mark
     command: str | None = None  # how the job was started, for "Debug it:"
+    checkpoint_version: int = CHECKPOINT_VERSION
 
 
 class Offer(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
@@ -192,6 +195,9 @@ class Source(Struct, frozen=True, array_like=True, gc=False):
     @classmethod
     def of(cls, win: Ended) -> "Source":
         return cls(win.report.run, win.attempt.name, win.report.digest, win.report.bytes_out)
+
+
+CRASH_DUMP = "Fatal Python error"  # how faulthandler's trace starts, in a log's stderr
 
 
 class AttemptLog(Struct, omit_defaults=True):

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from redmr import store
 from redmr.errors import JobError, RedmrError
-from redmr.messages import AttemptLog, Ended, Plan, Run
+from redmr.messages import CRASH_DUMP, AttemptLog, Ended, Plan, Run
 from redmr.schedule.state import JobState
 from redmr.schedule.summary import summarise
 from redmr.status import Status
@@ -29,7 +29,9 @@ class Watcher:
         for entry in history:
             wanted = len(self.logs) < max(self._keep, 50 if self._lines_left else 0)
             if entry.outcome.logged and wanted and (log := self.read(space, entry.attempt.name)):
-                for line in (log.stdout.splitlines() + log.stderr.splitlines())[: self._lines_left]:
+                for line in (log.stdout.splitlines() + log.stderr.partition(CRASH_DUMP)[0].splitlines())[
+                    : self._lines_left
+                ]:
                     self._lines_left -= 1
                     self.say(f"{entry.attempt.task}| {line[:500]}")
                     if not self._lines_left:

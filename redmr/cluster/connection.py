@@ -32,7 +32,7 @@ _LUA = Path(__file__).parent / "lua"
 def _options() -> dict[str, Any]:
     """We retry for ourselves, since only the caller knows whether to go on waiting."""
     timeouts = dict.fromkeys(("socket_timeout", "socket_connect_timeout"), settings.REDIS_TIMEOUT)
-    return {**timeouts, "retry": Retry(NoBackoff(), 0), "protocol": 2}
+    return {**timeouts, "retry": Retry(NoBackoff(), 0), "protocol": 2, "driver_info": None}
 
 
 def client(url: str) -> redis.Redis:

@@ -1,5 +1,6 @@
 """A slot's supervisor: it claims tasks, keeps their leases and commits them. The user's code runs in its child."""
 
+import re
 import threading
 import time
 from collections.abc import Callable
@@ -15,7 +16,7 @@ from redmr.cluster.ledger import Commit, Ledger, NoTask, new_token
 from redmr.errors import RedmrError
 from redmr.execute.process import Child, Died, Nursery
 from redmr.execute.wire import Assignment, Beat, Finished
-from redmr.messages import Attempt, AttemptLog, Outcome, Progress, Result, Run, WorkerInfo
+from redmr.messages import CRASH_DUMP, Attempt, AttemptLog, Outcome, Progress, Result, Run, WorkerInfo
 from redmr.store import workspace
 from redmr.store.workspace import Workspace
 from redmr.units import show_time
@@ -155,11 +156,9 @@ class _Watch:
     def _died(self, death: Died) -> Outcome:
         gasp = self._child.gasp.get()
         number, self._log.place, record = gasp or (0, "", "")
-        trace = self._child.stderr.text().partition("Fatal Python error")[2]
-        frames = [line for line in trace.partition("Current thread")[2].splitlines() if line.startswith("  File")]
-        self._log.error = "\n".join(
-            filter(None, (record and f"record: {record}", *map(str.strip, frames[:1]), str(death)))
-        )
+        frames = re.findall(r'File "(?:\S+/redmr-\w+/job/)?(.+)', self._child.stderr.text().partition(CRASH_DUMP)[2])
+        lines = [f"record: {record}"] if record else []
+        self._log.error = "\n".join([*lines, *(f'File "{frame}' for frame in frames[:1]), str(death)])
         if death.from_outside:
             return Outcome(Result.LOST, reason=str(death))
         unplaced = not self._attempt.offer.careful

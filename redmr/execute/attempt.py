@@ -19,9 +19,9 @@ from redmr.execute.program import Program
 from redmr.execute.wire import Bundle, Finished, LastGasp
 from redmr.execute.work import Work, missing
 from redmr.messages import Attempt, AttemptLog, Outcome, Plan, Report, Result, Run
-from redmr.shuffle import aggregates, files, frames, partition
+from redmr.shuffle import files, frames, partition
 from redmr.shuffle.buffer import frame_weight
-from redmr.shuffle.columns import Block
+from redmr.shuffle.columns import Block, ones
 from redmr.shuffle.files import Fetch, InputLost
 from redmr.shuffle.scatter import Scatter
 from redmr.store import workspace
@@ -169,7 +169,7 @@ class _Attempt:
 
         def add(block: Block) -> None:
             with work.meter.doing(SHUFFLE):
-                scatter.add(aggregates.ones(block) if step.reducer == "count" else block)
+                scatter.add(Block(block.keys, ones(len(block))) if step.reducer == "count" else block)
 
         Mapping(work, self._counting(add, "map.output_records")).run(inputs)
         work.guard.finish()

@@ -65,10 +65,10 @@ class Guard:
         self._meter.probes["pairs"] = lambda: (len(collector.keys), _unread(records.values, index()))
         if self._careful or bisect_left(self._watched, first) != bisect_left(self._watched, self._seen):
             function = self._watching(function, first, records, index)
-        arguments = zip(cursor, records.values)
+        values = iter(records.values)
         while True:
             try:
-                collector.call(function, arguments)
+                collector.call(function, cursor, values)
                 break
             except (Exception, SystemExit) as error:
                 if collector.flushing or self.fatal:

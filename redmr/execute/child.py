@@ -16,7 +16,7 @@ _BEAT_EVERY = 0.2
 
 
 def serve(channel: Connection, gasp: LastGasp, folder: str) -> None:
-    faulthandler.enable()
+    faulthandler.enable(all_threads=False)
     # Bulk allocation would set off the collector all the time. The beat below collects young cycles instead.
     gc.set_threshold(200_000)
     executor: Executor | None = None

@@ -2,11 +2,12 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
 from typing import Any
 
 from redmr import task
 from redmr.errors import DataError, brief
-from redmr.shuffle.columns import IMMUTABLE, Block, snapshot, to_column
+from redmr.shuffle.columns import IMMUTABLE, Block, ones, snapshot, to_column
 from redmr.shuffle.keys import key_column
 
 Sink = Callable[[Block], None]
@@ -18,7 +19,7 @@ _BLOCK_PAIRS = 16_384
 
 def as_pair(pair: Any) -> tuple[Any, Any]:
     if not isinstance(pair, tuple | list) or len(pair) != 2:
-        raise DataError(f"expected a (key, value) pair but got {brief(pair)}; write `yield key, value`")
+        raise DataError(f"expected a (key, value) pair but got {brief(pair)}; write `yield key, value`") from None
     return pair[0], pair[1]
 
 
@@ -28,7 +29,10 @@ def yielding(function: Any) -> Any:
         return function
 
     def call(key: Any, value: Any) -> Iterable[Any]:
-        pairs = function(key, value)
+        try:
+            pairs = function(key, value)
+        except StopIteration as error:  # it would pass for the end of the input
+            raise RuntimeError("the function raised StopIteration") from error
         if pairs is None:
             return ()
         bare = isinstance(pairs, tuple) and len(pairs) == 2
@@ -43,34 +47,55 @@ class Collector:
     def __init__(self, sink: Sink) -> None:
         self.sink = sink
         self.keys: list[Any] = []
-        self.values: list[Any] = []
+        self._values: list[Any] = []  # empty for as long as every value is 1
         self.flushing = False  # an exception raised meanwhile is not the current record's doing
         self._limit = 32  # grows once the pairs are known to be small
 
-    def call(self, function: Yielder, arguments: Iterator[tuple[Any, Any]]) -> None:
-        """Every line of the inner loop runs once for each pair of every job."""
-        keys, values, limit = self.keys, self.values, self._limit
+    def call(self, function: Yielder, keys: Iterable[Any], values: Iterable[Any]) -> None:
+        pairs = chain.from_iterable(map(function, keys, values))
+        while True:
+            some: Iterator[Any] = islice(pairs, self._limit - len(self.keys))
+            self._take(some if self._values else self._take_ones(some))
+            if len(self.keys) < self._limit:
+                return
+            self.flush()
+
+    # Each line of these two loops runs once for every pair of every job.
+
+    def _take_ones(self, pairs: Iterator[Any]) -> Iterator[Any]:
+        """Counting is what MapReduce does most, and its values need no list. Returns the pairs that are left."""
+        keys, one = self.keys, 1
+        for pair in pairs:
+            try:
+                key, value = pair
+            except (TypeError, ValueError):
+                key, value = as_pair(pair)
+            if value is not one or type(pair) is not tuple:
+                self._values += [1] * len(keys)
+                return chain([pair], pairs)
+            keys.append(key)
+        return pairs
+
+    def _take(self, pairs: Iterator[Any]) -> None:
+        keys, values = self.keys, self._values
         safe: type = int  # the last immutable type seen
-        for key, value in arguments:
-            for pair in function(key, value):
-                if type(pair) is not tuple or len(pair) != 2:
-                    pair = as_pair(pair)
-                new_key, new_value = pair
-                if type(new_value) is not safe:
-                    if type(new_value) in IMMUTABLE:
-                        safe = type(new_value)
-                    else:
-                        new_value = snapshot(new_value)
-                keys.append(new_key)
-                values.append(new_value)
-                if len(keys) >= limit:
-                    self.flush()
-                    limit = self._limit
+        for pair in pairs:
+            try:
+                key, value = pair if type(pair) is tuple else as_pair(pair)
+            except ValueError:
+                key, value = as_pair(pair)
+            if type(value) is not safe:
+                if type(value) in IMMUTABLE:
+                    safe = type(value)
+                else:
+                    value = snapshot(value)
+            keys.append(key)
+            values.append(value)
 
     def add(self, key: Any, value: Any) -> None:
         """Take one pair, whose value is a snapshot already."""
         self.keys.append(key)
-        self.values.append(value)
+        self._values.append(value)
         if len(self.keys) >= self._limit:
             self.flush()
 
@@ -78,10 +103,11 @@ class Collector:
         if not self.keys:
             return
         self.flushing = True
-        block = Block(key_column(self.keys), to_column(self.values))
+        keys = key_column(self.keys)
+        block = Block(keys, to_column(self._values) if self._values else ones(len(keys)))
         self._limit = min(block.rows_in(_BLOCK_BYTES), self._limit * 8, _BLOCK_PAIRS)
         self.keys.clear()
-        self.values.clear()
+        self._values.clear()
         task.progress()
         self.sink(block)
         self.flushing = False

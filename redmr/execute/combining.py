@@ -1,21 +1,21 @@
 """A step's combiner, of whichever kind, as a function from a block to a smaller one."""
 
-from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+from redmr import task
 from redmr.errors import BadPair, DataError, brief
 from redmr.execute import command
-from redmr.execute.collector import Collector, Yielder, as_pair, yielding
-from redmr.execute.meter import SHUFFLE, USER
+from redmr.execute.collector import Yielder, as_pair, yielding
+from redmr.execute.meter import USER
 from redmr.execute.work import Work
 from redmr.job import AGGREGATES, Command
 from redmr.shuffle import keys
 from redmr.shuffle.aggregates import aggregate
 from redmr.shuffle.buffer import Combine, frame_weight
-from redmr.shuffle.columns import Block
-from redmr.shuffle.groups import Groups, chunks, number_groups
-from redmr.shuffle.sorting import sort_bytes, sort_numbers
+from redmr.shuffle.columns import Block, snapshot, to_column
+from redmr.shuffle.groups import in_memory_groups
+from redmr.shuffle.sorting import sort_bytes
 
 
 def built_in(name: Any) -> Combine | None:
@@ -28,37 +28,37 @@ def for_map(work: Work) -> Combine | None:
     if isinstance(combiner, Command):
         return partial(_by_command, work, combiner)
     if callable(combiner):
-        return partial(_by_function, work, _keeping_key(yielding(combiner)))
+        return partial(_by_function, work, yielding(combiner))
     return built_in(combiner or work.step.reducer)
 
 
 def _by_function(work: Work, combiner: Yielder, block: Block) -> Block | None:
-    combined: list[Block] = []
-    collector = Collector(combined.append)
-    grouped = block.take_by(sort_numbers(number_groups(block.keys)[0]), block.rows_in(frame_weight(work.job.memory)))
-    work.meter.probes["combined"] = lambda: len(collector.keys)
-    with work.meter.doing(USER):
-        for group_keys, values in work.meter.timed(SHUFFLE, Groups(chunks(grouped))):
-            collector.call(combiner, zip(group_keys, values))
-    collector.flush()
+    combined = []
+    for group_keys, groups in in_memory_groups(block, block.rows_in(frame_weight(work.job.memory))):
+        with work.meter.doing(USER):
+            kept_keys, values = _call(work, combiner, group_keys, groups)
+        if values:
+            combined.append(Block(keys.key_column(kept_keys), to_column(values)))
     return Block.concat(combined) if combined else None
 
 
-def _keeping_key(combiner: Yielder) -> Yielder:
-    def call(key: Any, values: Any) -> Iterator[Any]:
+def _call(work: Work, combiner: Yielder, group_keys: list[Any], groups: list[list[Any]]) -> tuple[list[Any], list[Any]]:
+    kept_keys: list[Any] = []
+    values: list[Any] = []
+    work.meter.probes["combined"] = values.__len__
+    for key, group in zip(group_keys, groups):
         try:
-            for pair in combiner(key, values):
-                if type(pair) is not tuple or len(pair) != 2 or pair[0] is not key:
-                    other, value = as_pair(pair)
-                    if not _same_key(other, key):
-                        raise DataError(f"a combiner must keep its key, but this one yielded {brief(other)}")
-                    pair = key, value
-                yield pair
+            for pair in combiner(key, iter(group)):
+                other, value = pair if type(pair) is tuple and len(pair) == 2 else as_pair(pair)
+                if other is not key and not _same_key(other, key):
+                    raise DataError(f"a combiner must keep its key, but this one yielded {brief(other)}")
+                kept_keys.append(key)
+                values.append(value if type(value) is int else snapshot(value))
         except Exception as error:
             error.add_note(f"in the combiner, for key {brief(key)}")
             raise
-
-    return call
+    task.progress()
+    return kept_keys, values
 
 
 def _same_key(one: Any, other: Any) -> bool:
@@ -69,7 +69,7 @@ def _same_key(one: Any, other: Any) -> bool:
 
 
 def _by_command(work: Work, combiner: Command, block: Block) -> Block | None:
-    ordered = block.take_by(sort_bytes(keys.order_bytes(block.keys)), block.rows_in(frame_weight(work.job.memory)))
+    ordered = block.take_by(sort_bytes(keys.sortable(block.keys)), block.rows_in(frame_weight(work.job.memory)))
     with work.meter.doing(USER):
         written = list(command.run(combiner, map(command.input_lines, ordered)))
     if not written:

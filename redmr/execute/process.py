@@ -25,6 +25,12 @@ gc.enable()
 main(int(sys.argv[1]))
 """
 _ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "POLARS_MAX_THREADS"), "1")
+# A task frees and allocates the same large buffers again and again. By default each goes back to the kernel.
+_KEEP_MEMORY = {
+    "MIMALLOC_PURGE_DELAY": "10000",
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**26),
+}
 _WITHHELD = ("REDMR_REDIS_URL", "RQ_REDIS_URL")
 
 
@@ -45,7 +51,7 @@ class Nursery:
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-c", _BOOT, str(theirs.fileno()), *map(os.path.abspath, sys.path)],
-                env=_ONE_THREAD | inherited | {"PYTHONHASHSEED": "0"},
+                env=_ONE_THREAD | _KEEP_MEMORY | inherited | {"PYTHONHASHSEED": "0"},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],

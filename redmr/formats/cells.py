@@ -23,8 +23,7 @@ _encoder = msgspec.json.Encoder()
 
 def split_lines(block: bytes) -> Column:
     """A bytes column of a block's lines, each of which must end in a line feed."""
-    bounds = pa.py_buffer(np.array([0, len(block) - 1]))
-    return pc.split_pattern(pa.Array.from_buffers(BYTES, 1, [None, bounds, pa.py_buffer(block)]), b"\n").flatten()
+    return pc.split_pattern(columns.from_offsets(BYTES, np.array([0, len(block) - 1]), block), b"\n").flatten()
 
 
 def holds_any(column: Column, characters: bytes) -> bool:

@@ -70,6 +70,8 @@ def _spans(block: bytes, layout: Layout) -> tuple[Any, Any]:
 def _parse(block: bytes, layout: Layout, encoding: str) -> tuple[Any, Any] | None:
     """A block's rows and where they start, or None unless every row is in order."""
     starts, ends = _spans(block, layout)
+    if not len(starts):
+        return None
     positions = list(map(str, range(layout.width)))
     with suppress(pa.ArrowInvalid, UnicodeDecodeError):
         text = block if encoding == "utf-8" else block.decode(encoding).encode()

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -90,7 +91,8 @@ def _arrow_table(block: bytes) -> Any:
         floats = (column for column in table.columns if pa.types.is_floating(column.type))
         exact = all((pc.max(pc.abs(column)).as_py() or 0) < 2**53 for column in floats)
         if exact and (
-            len(table) == block.count(b"\n") or len(table) == len(list(filter(bytes.strip, block.split(b"\n"))))
+            len(table) == np.count_nonzero(np.frombuffer(block, np.uint8) == 10)
+            or len(table) == len(list(filter(bytes.strip, block.split(b"\n"))))
         ):
             return table
     return None

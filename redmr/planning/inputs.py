@@ -73,7 +73,8 @@ def weight(piece: Piece) -> int:
 
 def default_split_size(total: int, in_memory: bool) -> int:
     """Pairs in memory are often a short list of long jobs, so they are spread however small they are."""
-    return min(max(-(-total // settings.MIN_SPLITS), 1 if in_memory else settings.MIN_SPLIT), settings.MAX_SPLIT)
+    even = total // settings.MIN_SPLITS * 21 // 20  # with slack, or a file just over a multiple gets one more task
+    return min(max(even, 1 if in_memory else settings.MIN_SPLIT), settings.MAX_SPLIT)
 
 
 def make_splits(job: Job, pieces: list[Piece], size: int, notices: list[str]) -> list[Split]:

@@ -12,7 +12,7 @@ from redmr.errors import JobError
 from redmr.execute.wire import Bundle
 from redmr.job import Command, Job
 from redmr.jobfile import declared
-from redmr.messages import Ended, Fingerprint, Plan, Run
+from redmr.messages import CHECKPOINT_VERSION, Ended, Fingerprint, Plan, Run
 from redmr.store import workspace
 from redmr.store.workspace import Workspace
 
@@ -71,6 +71,8 @@ def latest(runs: list[Run]) -> Plan | None:
 
 def compare(old: Plan, new: Fingerprint, accept_code_change: bool) -> bool:
     """Refuse a difference that matters. Returns whether the code is the same too."""
+    if old.checkpoint_version > CHECKPOINT_VERSION:
+        raise JobError(f"cannot resume: job {old.run.id} was started by a newer redmr")
     before = workspace.load(Workspace(old.run).fingerprint, Fingerprint) or Fingerprint({}, {}, {})
     afresh = "run without --resume to start afresh"
     if changes := _changes(before.input, new.input):

@@ -39,27 +39,31 @@ class Pickled(bytes):
 
 IMMUTABLE = frozenset({*_SCALARS, datetime, Decimal, Pickled})
 _all_immutable = IMMUTABLE.issuperset
+_NOT_FLAT = object()
 
 
 def snapshot(value: Any) -> Any:
     """The value as it is now, whatever its owner does to it later. Flat containers are copied, to become columns."""
-    kind = type(value)
-    if kind is tuple:
-        if _all_immutable(map(type, value)):
-            return value
-        if len(value) == 2 and type(value[0]) in IMMUTABLE and type(value[1]) is dict:
-            row = value[1].copy()  # a join's tagged row
-            if _all_immutable(map(type, row.values())):
-                return value[0], row
-    elif kind is dict:
-        if _all_immutable(map(type, value.values())):
-            return value.copy()
-    elif kind is list:
-        if _all_immutable(map(type, value)):
-            return value.copy()
-    elif kind in IMMUTABLE:
+    if type(value) is not tuple:
+        copy = _flat_copy(value)
+        return Pickled(_dumps(value)) if copy is _NOT_FLAT else copy
+    if _all_immutable(map(type, value)):
         return value
-    return Pickled(_dumps(value))
+    items = []
+    for item in value:
+        if type(item) not in IMMUTABLE and (item := _flat_copy(item)) is _NOT_FLAT:
+            return Pickled(_dumps(value))
+        items.append(item)
+    return tuple(items)
+
+
+def _flat_copy(value: Any) -> Any:
+    kind = type(value)
+    if kind is dict:
+        return value.copy() if _all_immutable(map(type, value.values())) else _NOT_FLAT
+    if kind is list:
+        return value.copy() if not value or _all_immutable(map(type, value)) else _NOT_FLAT
+    return value if kind in IMMUTABLE else _NOT_FLAT
 
 
 def _dumps(value: Any) -> bytes:
@@ -110,6 +114,14 @@ def typed_column(items: Sequence[Any]) -> Column | None:
         return None
     columns = [to_column(list(map(itemgetter(field), items))) for field in fields]
     return pa.StructArray.from_arrays(columns, names=list(map(str, fields)))
+
+
+def ones(count: int) -> Column:
+    return pa.array(np.ones(count, np.int64))
+
+
+def from_offsets(kind: Any, offsets: Indexes, data: Any) -> Column:
+    return pa.Array.from_buffers(kind, len(offsets) - 1, [None, pa.py_buffer(offsets), pa.py_buffer(data)])
 
 
 def _is_field_name(key: object) -> bool:

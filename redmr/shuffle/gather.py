@@ -60,7 +60,8 @@ class Gather:
         if self._sort_values and not keys.is_exact(block.keys):  # before the values' order hides which came first
             numbers, firsts = number_groups(block.keys)
             block = Block(block.keys.take(firsts[numbers]), block.values)
-        yield from block.take_by(sort_bytes(self._order(block)), block.rows_in(self._frame_weight))
+        order = sort_bytes(self._order(block) if self._sort_values else keys.sortable(block.keys))
+        yield from block.take_by(order, block.rows_in(self._frame_weight))
 
     def _spill(self, run: Iterable[Block]) -> None:
         start = self._spool.size

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from redmr.shuffle import columns, keys
 from redmr.shuffle.columns import Block, Column, Indexes
+from redmr.shuffle.sorting import sort_numbers
 
 
 def number_groups(key_column: Column) -> tuple[Indexes, Indexes]:
@@ -18,6 +19,19 @@ def number_groups(key_column: Column) -> tuple[Indexes, Indexes]:
     numbers = seen.indices.to_numpy()
     highest = np.maximum.accumulate(numbers)
     return numbers, np.flatnonzero(np.append(True, highest[1:] != highest[:-1]))
+
+
+def in_memory_groups(block: Block, rows: int) -> Iterator[tuple[list[Any], list[list[Any]]]]:
+    """Each key with its values, as the keys first appear, about `rows` values at a time."""
+    numbers, firsts = number_groups(block.keys)
+    order, bounds = sort_numbers(numbers), np.append(0, np.cumsum(np.bincount(numbers)))
+    first = 0
+    while first < len(firsts):
+        last = min(int(np.searchsorted(bounds, bounds[first] + rows)), len(firsts))
+        values = columns.objects(block.values.take(order[bounds[first] : bounds[last]]))
+        own_bounds = (bounds[first : last + 1] - bounds[first]).tolist()
+        yield columns.objects(block.keys.take(firsts[first:last])), columns.slices(values, own_bounds)
+        first = last
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,6 +12,7 @@ import decimal
 import math
 import struct
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
@@ -59,10 +60,22 @@ def plain_key(key: Any) -> Any:
 
 
 def key_column(keys: Sequence[Any]) -> Column:
+    if len(keys) > 100 and type(keys[0]) is str and len(keys[0]) < 16:
+        with suppress(TypeError, ValueError):
+            return _short_strings(keys)
     column = columns.typed_column(keys)
     if column is None or not holds_only_keys(column.type):
         return columns.to_column(list(map(plain_key, keys)))
     return column
+
+
+def _short_strings(keys: Sequence[str]) -> Column:
+    """Two joins check the types, find the lengths and copy the text, in half the time that Arrow takes for words."""
+    marked, text = np.frombuffer("\0".join(keys).encode(), np.uint8), "".join(keys).encode()
+    offsets = np.arange(1, -len(keys), -1)
+    offsets[1:-1] += np.flatnonzero(marked == 0).reshape(len(keys) - 1)  # raises if a key holds a zero of its own
+    offsets[0], offsets[-1] = 0, len(text)
+    return columns.from_offsets(STRING, offsets, text)
 
 
 def holds_only_keys(kind: Any) -> bool:
@@ -119,8 +132,7 @@ def order_bytes(column: Column, nested: bool = False) -> Column:
     """`encode` for a whole column."""
     kind = column.type
     if not column.null_count:
-        if kind in (STRING, BYTES):
-            tag = TEXT if kind == STRING else BINARY
+        if tag := own_tag(column):
             if not nested:
                 return join_bytes(tag, column)
             if not columns.content(column).all():
@@ -140,6 +152,16 @@ def order_bytes(column: Column, nested: bool = False) -> Column:
     return _encode_each(column, nested)
 
 
+def own_tag(column: Column) -> bytes:
+    """The tag of a column whose items are already their order bytes but for it, or else nothing."""
+    return b"" if column.null_count else TEXT if column.type == STRING else BINARY if column.type == BYTES else b""
+
+
+def sortable(column: Column) -> Column:
+    """Order bytes that hold within this column only, which spares text a copy."""
+    return column.view(BYTES) if own_tag(column) else order_bytes(column)
+
+
 def _encode_each(column: Column, nested: bool) -> Column:
     return pa.array([encode(key, nested) for key in columns.objects(column)], BYTES)
 
@@ -157,8 +179,7 @@ def _encode_numbers(numbers: Any) -> Column:
         rows["gap"] = numbers - within.astype(np.int64) - (nearest - within).astype(np.int64) + _NO_GAP
     else:
         rows["double"][np.isnan(nearest)] = _ALL_BITS
-    offsets = np.arange(len(rows) + 1) * rows.itemsize
-    return pa.Array.from_buffers(BYTES, len(rows), [None, pa.py_buffer(offsets), pa.py_buffer(rows.view(np.uint8))])
+    return columns.from_offsets(BYTES, np.arange(len(rows) + 1) * rows.itemsize, rows.view(np.uint8))
 
 
 def is_exact(column: Column) -> bool:

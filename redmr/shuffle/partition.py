@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from redmr.errors import DataError, brief
 from redmr.shuffle import columns
 from redmr.shuffle.columns import Column, Indexes
 from redmr.shuffle.groups import number_groups
-from redmr.shuffle.keys import order_bytes
+from redmr.shuffle.keys import order_bytes, own_tag, sortable
 from redmr.shuffle.sorting import hash_bytes, sort_bytes
 
 Partitioner = Callable[[Column], Indexes]
@@ -24,7 +25,8 @@ def by_hash(reducers: int) -> Partitioner:
         if reducers == 1:
             return np.zeros(len(keys), np.int64)
         pieces = (keys.slice(start, _HASHED_AT_ONCE) for start in range(0, len(keys), _HASHED_AT_ONCE))
-        hashes = np.concatenate([hash_bytes(order_bytes(piece)) for piece in pieces])
+        # The hash leaves the tag out, so that text need not be given one
+        hashes = np.concatenate([hash_bytes(sortable(piece), 0 if own_tag(piece) else 1) for piece in pieces])
         return (hashes % np.uint64(reducers)).view(np.int64)
 
     return partition
@@ -38,8 +40,11 @@ def range_bounds(sample: Column, reducers: int) -> Column:
 
 
 def by_range(bounds: Column) -> Partitioner:
+    tags, untagged = set(pc.binary_slice(bounds, 0, 1).to_pylist()), pc.binary_replace_slice(bounds, 0, 1, b"")
+
     def partition(keys: Column) -> Indexes:
-        order = sort_bytes(pa.concat_arrays([bounds, order_bytes(keys)]))
+        both = [untagged, sortable(keys)] if tags == {own_tag(keys)} else [bounds, order_bytes(keys)]
+        order = sort_bytes(pa.concat_arrays(both))
         partitions = np.empty(len(order), np.int64)
         partitions[order] = np.cumsum(order < len(bounds))
         return partitions[len(bounds) :]

@@ -15,10 +15,10 @@ _FIRST_BYTES = np.array([(2**64 - 1) << (64 - 8 * count) & (2**64 - 1) for count
 
 
 def _words(data: NDArray[np.uint8], starts: Indexes, lengths: Indexes) -> Words:
-    """The eight bytes at each start as a big-endian number, with zeros for any past the length."""
-    padded = np.concatenate([data, np.zeros(8, np.uint8)])
-    everywhere: Any = np.ndarray(len(data) + 1, np.uint64, padded, strides=(1,))
-    words: Words = everywhere[starts].view(">u8").astype(np.uint64)
+    """The eight bytes at each start, in ascending order, as a big-endian number, with zeros for any past the length."""
+    padded = np.concatenate([data[starts[0] : starts[-1] + 8], np.zeros(8, np.uint8)])
+    everywhere: Any = np.ndarray(len(padded) - 7, np.uint64, padded, strides=(1,))
+    words: Words = everywhere[starts - starts[0]].view(">u8").astype(np.uint64)
     if lengths.min() < 8:
         words &= _FIRST_BYTES[np.minimum(lengths, 8)]
     return words
@@ -59,14 +59,14 @@ def sort_bytes(column: Column) -> Indexes:
     return order
 
 
-def hash_bytes(column: Column) -> Words:
-    """A hash that is the same on every machine. Changing it changes which part a key is in."""
+def hash_bytes(column: Column, skip: int) -> Words:
+    """A hash of each item but its first `skip` bytes. Changing it changes which part a key is in."""
     offsets, data = byte_buffers(column)
-    lengths = np.diff(offsets)
-    counts = (lengths + 7) >> 3
+    lengths = np.diff(offsets) - skip
+    counts = np.maximum((lengths + 7) >> 3, 1)
     firsts = np.cumsum(counts) - counts
     within = (np.arange(counts.sum()) - np.repeat(firsts, counts)) << 3
-    words = _words(data, np.repeat(offsets[:-1], counts) + within, np.repeat(lengths, counts) - within)
+    words = _words(data, np.repeat(offsets[:-1] + skip, counts) + within, np.repeat(lengths, counts) - within)
     words += within.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     return _mix(np.add.reduceat(_mix(words), firsts) + lengths.view(np.uint64))
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
@@ -19,7 +20,7 @@ class FleetCollector(Collector):
         yield GaugeMetricFamily("redmr_slots", "Slots of live workers", sum(w.slots for w, alive in workers if alive))
         health = Counter("alive" if alive else "failed" for _, alive in workers)
         yield _gauge("workers", "Workers", ["state"], {(state,): health[state] for state in ("alive", "failed")})
-        states = Counter(job.state for job in jobs)
+        states: Counter[str] = Counter(job.state for job in jobs)
         names = ("running", "succeeded", "failed", "cancelled")
         yield _gauge("jobs", "Live and recent jobs", ["state"], {(state,): states[state] for state in names})
 
@@ -34,7 +35,7 @@ class FleetCollector(Collector):
         yield _gauge("job_counter", "The job's counters", [*labels, "counter"], counters)
 
 
-def _gauge(name: str, meaning: str, labels: list[str], samples: dict[tuple[str, ...], float]) -> GaugeMetricFamily:
+def _gauge(name: str, meaning: str, labels: list[str], samples: dict[Any, int] | dict[Any, float]) -> GaugeMetricFamily:
     family = GaugeMetricFamily(f"redmr_{name}", meaning, labels=labels)
     for values, sample in samples.items():
         family.add_metric(values, sample)

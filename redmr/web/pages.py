@@ -13,12 +13,13 @@ _environment = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_environment.filters |= {
-    "size": show_size,
-    "time": show_time,
-    "count": "{:,}".format,
-    "percent": lambda part, whole=1: f"{100 * part / whole if whole else 0:.2f}%",
-}
+
+
+def _percent(part: float, whole: float = 1) -> str:
+    return f"{100 * part / whole if whole else 0:.2f}%"
+
+
+_environment.filters.update(size=show_size, time=show_time, count="{:,}".format, percent=_percent)
 
 
 def render(template: str, view: dict[str, Any], live: bool = True) -> str:

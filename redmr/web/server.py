@@ -12,7 +12,7 @@ from urllib.parse import quote, urlsplit
 import flask
 import msgspec
 import prometheus_client
-import waitress
+from waitress.server import create_server
 
 from redmr import threads
 from redmr.cluster.connection import RedisError
@@ -113,9 +113,7 @@ def serving(
     token = os.environ.get("REDMR_UI_TOKEN") or secrets.token_urlsafe(16)
     logging.getLogger("waitress").setLevel(logging.ERROR)
     try:
-        server: Any = waitress.create_server(
-            create_app(Views(fleet, watcher), token, [host, *names]), host=host, port=port
-        )
+        server: Any = create_server(create_app(Views(fleet, watcher), token, [host, *names]), host=host, port=port)
     except (OSError, ValueError) as error:
         raise JobError(f"cannot listen on {host} port {port}: {error}") from None
     threads.start(server.run)
