@@ -21,7 +21,7 @@ ANSWERS = {
     "inverted_index": ['fox\t["one.txt"]', 'hen\t["two.txt"]', 'red\t["one.txt","two.txt"]'],
     "join": ["key,city,cents", "A8,Lyon,400", 'A7,"Portland, OR",1250'],
     "top_n": ["rain\t3", "wind\t2"],
-    "sqlite_reader": ["south\t200", "east\t80", "north\t750"],
+    "sqlite_reader": ["east\t80", "north\t750", "south\t200"],
     "awk_streaming": ["tick\t3", "tock\t2"],
 }
 

@@ -244,10 +244,14 @@ def test_workers_with_no_shared_folder_outlive_one_being_cut_off(project, hosts,
     def in_centre(*arguments, status=0):
         return project.finish(project.spawn([*inside, sys.executable, *arguments]), status)
 
-    project.job(
-        "def stall(offset, line):\n    while offset == 0 and task.attempt == 1:\n        print(os.environ['REDMR_HOST'], flush=True)\n        time.sleep(9)\n    yield from words(offset, line)",
-        mapper="job:stall", input="s3://work/in", output="s3://work/out", backups=False,
-    )  # fmt: skip
+    code = """
+        def stall(offset, line):
+            while offset == 0 and task.attempt == 1:
+                print(os.environ["REDMR_HOST"], flush=True)
+                time.sleep(9)
+            yield from words(offset, line)
+    """
+    project.job(code, mapper="job:stall", input="s3://work/in", output="s3://work/out", backups=False)
     make_bucket = [
         *inside,
         sys.executable,

@@ -40,7 +40,8 @@ def test_a_wrong_job_file_names_the_line_and_the_cause(project, text, message):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_values_stay_as_typed(project, encoding):
-    text = "name: no\r\ninput: 2030-01-02\r\noutput: 007\r\nbackups: No\r\nparams: {n: 1}\r\nmapper: {command: [head, -n, 1]}\r\n"
+    text = "name: no\r\ninput: 2030-01-02\r\noutput: 007\r\nbackups: No\r\n"
+    text += "params: {n: 1}\r\nmapper: {command: [head, -n, 1]}\r\n"
     job = Job.load(project.write("job.yaml", text.encode(encoding)))
     assert (job.name, job.input[0].path, job.output.path, job.backups, job.params) == (
         "no",

@@ -86,7 +86,7 @@ def test_csv_parts_share_one_header(run):
     result = apart(run, UNEVEN, format="csv")
     assert text(result) == 'key,a,b,c\n0,1,,\nkey,a,b,c\n1,2.5,"x,""\n",\nkey,a,b,c\n2,3,,true\nkey,a,b,c\n'
     assert pd.concat(map(pd.read_csv, result.files))["a"].tolist() == [1, 2.5, 3]
-    assert duckdb.sql(f"select sum(a::double) from '{result.output}/*.csv'").fetchone() == (6.5,)
+    assert duckdb.sql(f"select sum(a::double) from '{result.output}/*.csv'").fetchall() == [(6.5,)]
 
 
 def test_parts_that_cannot_agree_fail_before_publishing(run, tmp_path):

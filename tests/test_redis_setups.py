@@ -41,7 +41,7 @@ def test_our_keys_stay_under_our_prefix_and_others_are_untouched(project, redis)
     redis.client.rpush("rq:queue:default", "theirs")
     redis.client.set("redmr:jobs", "theirs too")
     work_through(project, redis.url, "--prefix", "team:mr", "--queue", "batch")
-    assert {key for key in redis.client.keys() if not key.startswith((b"team:mr:", b"rq:"))} == {b"redmr:jobs"}
+    assert {key for key in redis.client.scan_iter() if not key.startswith((b"team:mr:", b"rq:"))} == {b"redmr:jobs"}
     assert redis.client.lrange("rq:queue:default", 0, -1) == [b"theirs"]
     assert all(redis.client.ttl(key) != -1 for key in redis.client.keys("team:mr:*"))
 

@@ -3,3 +3,4 @@ input: {path: data/shop.db, format: "shop:Sales"}
 output: out/
 mapper: shop:by_region
 reducer: sum
+reducers: 1
