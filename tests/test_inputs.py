@@ -98,6 +98,12 @@ def test_csv_agrees_with_pythons_writer(files, rows):
     assert [(row["a"], row["b"]) for _, row in at_every_split_size(files({"a.csv": text.getvalue()}) / "a.csv")] == rows
 
 
+def test_spaces_after_delimiters_are_dropped_only_if_the_header_has_them(files):
+    folder = files({"typed.csv": 'a, b\n1, "x, y"\n', "exported.csv": "a,b\n1, x\n"})
+    assert at_every_split_size(folder / "typed.csv") == [(5, {"a": "1", "b": "x, y"})]
+    assert at_every_split_size(folder / "exported.csv") == [(4, {"a": "1", "b": " x"})]
+
+
 def test_each_csv_file_has_its_own_header(run, files):
     folder = files({"a.csv": "n\n1\n2\n3\n", "b.csv": "n\n1\n2\n3\n", "c.csv": "m,n\n0,4\n"})
     result = run(input=folder, split_size=4, mapper=lambda _, row: [(0, row["n"])])

@@ -70,7 +70,7 @@ def _spans(block: bytes, layout: Layout) -> tuple[Any, Any]:
 def _parse(block: bytes, layout: Layout, encoding: str) -> tuple[Any, Any] | None:
     """A block's rows and where they start, or None unless every row is in order."""
     starts, ends = _spans(block, layout)
-    if not len(starts):
+    if not len(starts) or layout.spaced:
         return None
     positions = list(map(str, range(layout.width)))
     with suppress(pa.ArrowInvalid, UnicodeDecodeError):
@@ -101,7 +101,7 @@ def _parse_each(layout: Layout, offset: int, line: int, block: bytes, encoding: 
         if layouts.is_blank(record, layout.delimiter):
             continue
         try:
-            row = layouts.fields(record.decode(encoding), layout.delimiter)
+            row = layouts.fields(record.decode(encoding), layout.delimiter, layout.spaced)
         except UnicodeDecodeError as error:
             problem = lines.undecodable(error, offset + start, encoding)
         else:

@@ -31,6 +31,7 @@ class Layout:
     width: int  # with the nameless columns at the end that spreadsheets leave
     start: int  # of the first row
     line: int  # its number
+    spaced: bool  # typed with a space after each delimiter, which is then no part of a value
 
 
 def record_ends(block: bytes, delimiter: str) -> NDArray[np.int64]:
@@ -65,9 +66,9 @@ def count_lines(block: bytes) -> int:
     return block.count(b"\n") + (block.count(b"\r") - block.count(b"\r\n") if b"\r" in block else 0)
 
 
-def fields(record: str, delimiter: str) -> list[str]:
+def fields(record: str, delimiter: str, spaced: bool) -> list[str]:
     csv.field_size_limit(max(csv.field_size_limit(), settings.MAX_RECORD))
-    return next(csv.reader(io.StringIO(record, newline=""), delimiter=delimiter), [])
+    return next(csv.reader(io.StringIO(record, newline=""), delimiter=delimiter, skipinitialspace=spaced), [])
 
 
 def is_blank(record: bytes, delimiter: str) -> bool:
@@ -104,8 +105,10 @@ def _layout(head: bytes, complete: bool, url: str, source: Input) -> Layout | No
         return None
     end = int(ends[0]) if len(ends) else len(rest)
     header = rest[: end + (rest[end - 1 : end + 1] == b"\r\n")]
+    bare = _QUOTED.sub(b"x", header)
+    spaced = 0 < bare.count(f"{delimiter} ".encode()) == bare.count(delimiter.encode())
     try:
-        names = [name.strip() for name in fields(header.decode(block_encoding(source)), delimiter)]
+        names = [name.strip() for name in fields(header.decode(block_encoding(source)), delimiter, spaced)]
     except UnicodeDecodeError as error:
         raise DataError(f"{where}: {lines.undecodable(error, start, source.encoding)}") from None
     width = len(names)
@@ -115,7 +118,7 @@ def _layout(head: bytes, complete: bool, url: str, source: Input) -> Layout | No
         if count > 1:
             problem = f"the column name {brief(name)} is repeated" if name else f"{count} columns have no name"
             raise DataError(f"{where}: {problem}; rename them or, {SKIP_HINT}")
-    return Layout(delimiter, names, width, start + len(header), line + count_lines(header))
+    return Layout(delimiter, names, width, start + len(header), line + count_lines(header), spaced)
 
 
 def _delimiter(rest: bytes, where: str) -> str:

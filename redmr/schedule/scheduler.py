@@ -126,12 +126,12 @@ class Scheduler:
             yield Discard(list(map(Source.of, wins)))
 
     def _revocations(self, now: float) -> Iterator[Revoke]:
+        """An attempt that a rival has beaten needs none: it learns of that when it next renews its lease."""
         expired = {}
         for name, attempts in self.state.running.items():
             task = self.state.tasks[name]
             for token, running in attempts.items():
-                offer = running.attempt.offer
-                if offer.epoch != task.phase.epoch or offer.replaces != task.fence:
+                if running.attempt.offer.epoch != task.phase.epoch:
                     yield Revoke(running.attempt, lost=False)
                 elif running.progress is None:
                     expired[token] = self._expired.get(token, now)
