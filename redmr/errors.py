@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -36,6 +37,10 @@ class DataError(RedmrError):
     """Something that a task read or emitted is wrong."""
 
 
+class Misuse(DataError):
+    """The job's code breaks a rule of the interface, so skipping the record would only hide that."""
+
+
 class BadPair(DataError):
     """A pair is wrong in a way that shows only once its block is encoded, long after its record."""
 
@@ -56,6 +61,10 @@ def redact(text: str) -> str:
         if len(secret := os.environ.get(name, "")) >= 8:
             text = text.replace(secret, "***")
     return text
+
+
+def signal_name(number: int) -> str:
+    return next((known.name for known in signal.Signals if known == number), f"signal {number}")
 
 
 def brief(value: object, limit: int = 200) -> str:

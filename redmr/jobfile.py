@@ -142,6 +142,7 @@ def _parse(path: Path, lines: dict[Place, int]) -> dict[str, Any]:
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         hint = "; indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""
+        hint += "; put quotes around a glob that starts with *" if "alias" in str(error.context) else ""
         hint += "; it has no-break spaces, as text from a web page does" if b"\xc2\xa0" in path.read_bytes() else ""
         raise JobError(f"{path}{line}: not valid YAML: {error.problem}{hint}") from None
     except (yaml.YAMLError, ValueError, TypeError, RecursionError) as error:

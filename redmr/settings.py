@@ -62,6 +62,8 @@ LOCALITY_WAIT = 1.5  # at the preferred hosts, and again in their zones
 OUTAGE_BACKOFF = 1.0
 SET_ASIDE_AFTER = 3  # different tasks failed in a row
 SET_ASIDE_FOR = 10.0  # then the worker gets another chance, which costs the job nothing
+MAX_EXCUSED = 5  # workers that may be blamed for one task's failures while none has finished anything
+WAIT_FOR_OTHERS = 3.0  # then a retry may go back to a worker that failed it, as the others may be busy for long
 MIN_STRAGGLER_AGE = 2.0  # imports and a busy machine can delay any task this long
 MAX_BACKUPS = 2  # the first backup can land on a slow machine too
 

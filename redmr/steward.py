@@ -1,5 +1,6 @@
 """A master's duties in the store: the live mark, the checkpoint, lists of inputs, and publishing."""
 
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -28,12 +29,16 @@ _CHECKPOINT_WINS_PER_SECOND = 5000  # a checkpoint holds every win, so a large j
 
 def patiently(action: Callable[[], T]) -> T:
     """Sit out an outage of the store."""
-    deadline = time.monotonic() + settings.OUTAGE_PATIENCE
+    away_since = math.inf
     while True:
+        began = time.monotonic()
         try:
             return action()
         except Unreachable:
-            if time.monotonic() > deadline:
+            now = time.monotonic()
+            # An action that got on for this long before it failed has met a new outage.
+            away_since = now if now - began > settings.OUTAGE_PATIENCE / 2 else min(away_since, now)
+            if now - away_since > settings.OUTAGE_PATIENCE:
                 raise
             time.sleep(settings.OUTAGE_BACKOFF)
 
@@ -58,8 +63,13 @@ class Steward:
         """Keep the mark fresh and the checkpoint current, on the side, so that a slow store holds up no decision."""
         with every(_CHECKPOINT_EVERY, self._tend):
             yield
-        with suppress(RedmrError, OSError):  # a master that woke from a pause may have written after the end
-            if not self._closed and not self.space.exists():
+        if not self._closed:
+            self._clear_if_replaced()
+
+    def _clear_if_replaced(self) -> None:
+        """A master that woke from a pause may have written after the end. One that cannot see the output must not."""
+        with suppress(RedmrError, OSError):
+            if not self.space.exists() and manifest.read(self.space.run.output):
                 self.space.remove(keep_logs=True)
 
     def _tend(self) -> None:
@@ -137,14 +147,16 @@ class Steward:
                 sources[name] = url.removeprefix(f"{run.output}/")
         parts = [entry for entry in entries if "/" not in entry.name]
         extras = [entry for entry in entries if "/" in entry.name]
-        version = manifest.FORMAT_VERSION
+        version, named = manifest.FORMAT_VERSION, list(filter(None, plan.compressions))
         return Intent(
-            Manifest(version, run.id, plan.format, parts, status.counters, status, extras, [*plan.replaces]), sources
+            Manifest(version, run.id, plan.format, parts, status.counters, status, extras, [*plan.replaces], named),
+            sources,
         )
 
     def _commit(self, intent: Intent, plan: Plan) -> Status:
+        placed: set[str] = set()
         try:
-            return self._tidy(patiently(lambda: commit.commit(self.space, intent, plan.baseline)))
+            return self._tidy(patiently(lambda: commit.commit(self.space, intent, plan.baseline, placed)))
         except JobFailed as error:
             self._close()
             self.space.remove()
@@ -167,8 +179,7 @@ class Steward:
                 self._save_checkpoint()
                 workspace.save(self.space.status, status)
                 store.at(self.space.live).remove([self.space.live])
-            else:
-                self.space.remove(keep_logs=True)
+        self._clear_if_replaced()
         return status
 
     def _close(self) -> None:

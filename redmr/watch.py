@@ -35,7 +35,9 @@ class Watcher:
                     self._lines_left -= 1
                     self.say(f"{entry.attempt.task}| {line[:500]}")
                     if not self._lines_left:
-                        self.say("(only the first lines that tasks print are shown; `redmr logs` has the rest)")
+                        self.say(
+                            "(and so on: `redmr logs` has the rest while the job runs, if it fails, or with --store)"
+                        )
 
     def closing(self, status: Status) -> None:
         for skew in status.skew:

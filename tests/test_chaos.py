@@ -215,7 +215,7 @@ def test_a_fresh_worker_finishes_a_commit_around_the_swap(project, trial, reques
     trial.check(project.wait(trial.ledger().id), attempts=6)
 
 
-@pytest.mark.parametrize("fault", ["restart", "outage", "connections", "scripts", "rollback"])
+@pytest.mark.parametrize("fault", ["restart", "outage", "connections", "scripts", "rollback", "refusal"])
 def test_the_job_outlives_a_fault_of_redis(project, trial, redis, fault):
     trial.prepare("reduce")
     run = project.start("run", "--json")
@@ -227,6 +227,11 @@ def test_the_job_outlives_a_fault_of_redis(project, trial, redis, fault):
         redis.stop()
         time.sleep(30 if fault == "outage" else 0)
         redis.start()
+    elif fault == "refusal":
+        redis.client.config_set("min-replicas-to-write", 1)
+        project.release("here")
+        time.sleep(2)
+        redis.client.config_set("min-replicas-to-write", 0)
     elif fault == "rollback":
         with redis.client.pipeline() as at_once:
             at_once.flushall()

@@ -90,9 +90,11 @@ def test_merge_tasks_change_no_byte(run, files, monkeypatch):
     assert (list(merged.pairs()), merged.counters) == (list(direct.pairs()), direct.counters)
 
 
-def test_range_partitions_are_even_though_the_input_is_sorted(run, files):
-    folder = files({"a": "".join(f"{n:030}\n" for n in range(150_000))})
-    result = run(input=folder, mapper=lambda _, line: [(line, 1)], reducer="sum", partitioner="range", reducers=5)
-    assert [key for key, _ in result.pairs()] == [f"{n:030}" for n in range(150_000)]
+@pytest.mark.parametrize("name", ["a.txt", "a.csv"])
+def test_range_partitions_are_even_though_the_input_is_sorted(run, files, name):
+    folder = files({name: "".join(f"{n:030}\n" for n in range(300_000))})
+    job = {"mapper": lambda offset, _: [(offset, 1)], "reducer": "sum", "partitioner": "range", "split_size": "64MB"}
+    result = run(input=folder, reducers=4, **job)
+    assert [key for key, _ in result.pairs()] == list(range(31 * name.endswith("csv"), 31 * 300_000, 31))
     sizes = list(map(os.path.getsize, result.files))
-    assert max(sizes) < 1.3 * min(sizes)
+    assert max(sizes) < 1.3 * sum(sizes) / 4

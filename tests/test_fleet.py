@@ -286,3 +286,25 @@ def test_workers_with_no_shared_folder_outlive_one_being_cut_off(project, hosts,
 
     project.job(output="s3://work/again")
     assert "a local path works only if every worker has it mounted" in in_centre("-m", "redmr", "run", status=1).err()
+
+
+def test_a_job_with_another_prefix_is_declined_and_holds_no_slot(project, redis):
+    project.job()
+    worker = project.worker()
+    project.submit("--prefix", "other", "--output", "theirs")
+    wait_for(lambda: "it has --prefix other" in worker.err())
+    assert project.run()["state"] == "succeeded"
+
+
+def test_a_worker_that_cannot_see_the_output_leaves_the_store_alone(project, redis):
+    project.job()
+    job_id = project.submit("--store", "store")
+    assert "may be waiting" in project.refused("--local", env={"REDMR_REDIS_URL": ""})
+    project.out.rename(project.folder / "unmounted")
+    worker = project.worker()
+    wait_for(lambda: "cannot see the job's files" in worker.err())
+    worker.terminate()
+    project.finish(worker)
+    (project.folder / "unmounted").rename(project.out)
+    project.worker()
+    assert project.wait(job_id)["state"] == "succeeded"

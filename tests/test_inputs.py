@@ -265,3 +265,8 @@ def test_an_input_that_changes_during_a_run_fails_it(run, files):
 
     with pytest.raises(JobFailed, match="changed while the job was running"):
         run(input=files({"a": "x\n"}), mapper=meddle)
+
+
+def test_a_json_table_rounds_no_integer_however_deep(run, files):
+    with pytest.raises(JobFailed, match="`u` cannot have one type"):
+        run(input=files({"a.jsonl": '{"u": {"id": [12345678901234567891]}}'}), batch_mapper=lambda table: None)

@@ -1,9 +1,12 @@
 """Steps, partitioners, batch functions and commands."""
 
 import sys
+from datetime import datetime
 from pathlib import Path
 
 import duckdb
+import numpy as np
+import polars as pl
 import pyarrow as pa
 import pytest
 
@@ -163,3 +166,59 @@ def test_params_and_side_files_reach_the_task(run, files):
         input=Pairs([(0, 0)]), mapper=mapper, params={"n": {1}}, files=[files({"words.txt": "hi"}) / "words.txt"]
     )
     assert list(result.pairs()) == [("map-0-0", ({1}, "hi", 1))]
+
+
+def returning(**table):
+    return lambda _: pa.table(table)
+
+
+@pytest.mark.parametrize(
+    ("column", "expected"),
+    [
+        (pa.array([1, 2**63 + 5], pa.uint64()), [1, 2**63 + 5]),
+        (pa.array([{"h": 2**63}, None], pa.struct({"h": pa.uint64()})), [{"h": 2**63}, None]),
+        (
+            pl.Series([["a long string, past a view's own bytes"], []]).to_arrow(compat_level=pl.CompatLevel.newest()),
+            [["a long string, past a view's own bytes"], []],
+        ),
+        (pl.Series(["a", None], dtype=pl.Categorical).to_arrow(compat_level=pl.CompatLevel.newest()), ["a", None]),
+        (pa.RunEndEncodedArray.from_arrays([2], ["a"]), ["a", "a"]),
+        (pa.array([{"0": 1, "1": 2}, None]), [(1, 2), None]),
+        (pa.array([1000, 1], pa.timestamp("ns")), [datetime(1970, 1, 1, microsecond=1), np.datetime64(1, "ns")]),
+    ],
+    ids=lambda item: str(getattr(item, "type", "")),
+)
+def test_any_arrow_type_passes_through_the_shuffle(run, column, expected):
+    result = run(input=Pairs([(0, 0)]), batch_mapper=returning(key=[0, 0], value=column), reducer=collect)
+    assert repr(list(result.pairs())) == repr([(0, expected)])
+
+
+def test_an_unsigned_key_is_the_same_key_as_any_other_integer(run):
+    inputs = [
+        {"path": Pairs([(0, 0)]), "batch_mapper": returning(key=pa.array([1, 2**63], pa.uint64()))},
+        Pairs([(1, 0)]),
+    ]
+    assert list(run(input=inputs, reducer="count").pairs()) == [(1, 2), (2**63, 1)]
+
+
+def test_a_batch_function_may_reuse_its_buffers(run, files):
+    buffer = np.zeros(1, np.int64)
+
+    def mapper(table):
+        buffer[0] = int(table["line"][0].as_py())
+        return pa.table({"key": ["k"], "value": buffer})
+
+    assert list(run(input=files({"a": "1", "b": "10"}), batch_mapper=mapper, reducer="sum").pairs()) == [("k", 11)]
+
+
+def test_a_polars_reducer_writes_parquet(run):
+    def gather(table):
+        return pl.from_arrow(table).group_by("key", maintain_order=True).agg("value")
+
+    result = run(input=Pairs((key, {"x": key}) for key in "abc"), batch_reducer=gather, output={"format": "parquet"})
+    assert list(result.pairs()) == [(key, [{"x": key}]) for key in "abc"]
+
+
+def test_a_combiners_command_cannot_merge_keys_that_read_alike(run):
+    with pytest.raises(JobFailed, match="the same text"):
+        run(input=Pairs([(0, 0)]), mapper=lambda *_: [(1, 1), ("1", 1)], combiner={"command": ["cat"]}, reducer="sum")

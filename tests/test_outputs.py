@@ -6,6 +6,7 @@ from pathlib import Path
 
 import duckdb
 import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -133,6 +134,7 @@ def test_named_outputs_and_side_effects_come_only_from_winners_and_are_replaced_
     for _ in range(2):
         run_id = project.run("--overwrite")["id"]
         assert project.redmr("cat", "out/_outputs/copies").out() == "key,value\na,2\nb,2\n"
+        assert "it has _outputs/copies" in project.redmr("cat", "out/_outputs/copy", status=2).err()
         notes = {str(path.relative_to(project.out)): path.read_text() for path in project.out.rglob("seen.txt")}
         assert notes == {f"_files/map-0-{n}-{run_id}/notes/seen.txt": f"{line} 2" for n, line in enumerate("ab")}
         assert len([path for path in project.out.rglob("*") if path.is_file()]) == 7
@@ -150,3 +152,32 @@ def test_named_outputs_and_side_effects_come_only_from_winners_and_are_replaced_
 def test_misusing_task_says_how_to_use_it(run, action, message):
     with pytest.raises(JobFailed, match=message):
         run(input=Pairs([(0, 0)]), mapper=lambda key, value: action())
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        (date(2030, 1, 1), datetime(2030, 1, 1, 3)),
+        (date(2030, 1, 1), 5),
+        (1.5, True),
+        ([("a",)], [("a", None)]),
+        ({"e": {}},),
+    ],
+    ids=repr,
+)
+def test_parquet_refuses_what_it_would_change(run, values):
+    with pytest.raises(JobFailed, match=r"cannot have one type|cannot hold these values"):
+        run(input=Pairs([(0, 0)]), mapper=lambda *_: enumerate(values), output={"format": "parquet"})
+
+
+@pytest.mark.parametrize("format", ["csv", "parquet"])
+def test_parts_agree_on_odd_names_and_on_a_missing_dict(run, format):
+    result = apart(run, [(0, {" a": "x"}), (1, {" a": "y", "": "z"}), (2, None)], format=format)
+    assert [row for _, row in result.pairs()] == [{" a": "x", "": None}, {" a": "y", "": "z"}, {" a": None, "": None}]
+
+
+def test_a_time_is_written_one_way_whatever_is_beside_it(run):
+    def mapper(table):
+        return pa.table({"key": [0], "value": pa.array([0], pa.timestamp("us", "UTC"))})
+
+    assert text(run(input=Pairs([(0, 0)]), batch_mapper=mapper, output={})) == '0\t"1970-01-01T00:00:00+00:00"\n'

@@ -106,3 +106,15 @@ def test_resume_adopts_a_job_that_has_lost_its_master(project, redis):
     assert "still running" in project.refused()
     assert project.run("--resume", "--workers", 1)["id"] == job["id"]
     assert project.lines() == counted()
+
+
+def test_resuming_does_not_get_round_the_limit_on_bad_records(project):
+    project.job(
+        "def parse(offset, line):\n    yield int(line), 1",
+        "x\ny\n",
+        mapper="job:parse",
+        split_size=2,
+        skip_bad_records=1,
+    )
+    project.fails()
+    assert "more bad records" in project.fails("--resume")

@@ -58,6 +58,11 @@ def test_a_job_fails_when_no_worker_can_run_it():
     assert isinstance(world.verdict, Fail)
 
 
+def test_a_bug_is_not_tried_on_every_worker_of_a_large_fleet():
+    world = World(plan_of([Step()], 1, 1), [Worker(worker.info, broken=True) for worker in crew(50)], one_second)
+    assert world.run(limit=10).tasks.attempts == 6
+
+
 def test_a_split_goes_to_its_host_then_its_zone_then_anyone():
     world = World(plan_of([Step()], 3, hosts=dict.fromkeys(range(3), ("h0",))), crew(3)[::-1], lambda task, rng: 10)
     assert world.run().locality == {"local": 1, "zone": 1, "remote": 1}

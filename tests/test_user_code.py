@@ -2,11 +2,14 @@
 
 import math
 import sys
+from decimal import Decimal
 
+import numpy as np
 import pytest
 
 from redmr import JobFailed, Pairs, task
 from redmr.api.launch import Options
+from redmr.execute.collector import Collector
 from tests.project import counted
 from tests.servers import wait_for
 from tests.test_engine import collect, each
@@ -203,3 +206,29 @@ main()
 """
     printed = project.finish(project.spawn([sys.executable, project.write("script.py", script)])).out()
     assert printed.startswith("failed map-0-0 failed on") and "ZeroDivisionError" in printed
+
+
+def test_sums_of_numpy_integers_and_decimals_are_exact(run):
+    long = Decimal("12345678901234.123456789012345678")
+    pairs = [("a", np.uint8(200)), ("a", np.uint8(200)), ("b", long)]
+    assert list(run(input=Pairs(pairs), reducer=sum).pairs()) == [("a", 400), ("b", long)]
+
+
+def test_pairs_from_a_generator_serve_a_second_run(run):
+    pairs = Pairs((n, [n]) for n in range(2))
+    assert list(run(input=pairs).pairs()) == list(run(input=pairs).pairs()) == [(0, [0]), (1, [1])]
+
+
+@pytest.mark.parametrize("reducer", [lambda key, values: [(key, values)], lambda key, values: (key, 1)])
+def test_a_slip_in_the_code_is_not_skipped_as_a_bad_record(run, reducer):
+    with pytest.raises(JobFailed, match="write `yield key, ") as failure:
+        run(input=Pairs([("a", 1), ("b", 1)]), reducer=reducer, skip_bad_records=9)
+    assert "skip_bad_records" not in str(failure.value)
+
+
+def test_blocks_stay_small_when_values_grow():
+    weights = []
+    Collector(lambda block: weights.append(block.weight)).call(
+        lambda *_: ((n, "x" * (10_000 if n > 3000 else 1)) for n in range(9000)), [0], [0]
+    )
+    assert max(weights) < 10_000_000

@@ -15,6 +15,7 @@ spec:
       labels: {app: redmr-worker}
     spec:
       terminationGracePeriodSeconds: 120  # --drain, and time to hand back what still runs
+      shareProcessNamespace: true  # so that the pause container reaps what a killed command leaves
       automountServiceAccountToken: false
       securityContext: {runAsNonRoot: true, runAsUser: 10001}
       containers:

@@ -38,7 +38,7 @@ def run(
 
     Raises JobError if the job is refused, and JobFailed if it runs and does not succeed.
     """
-    job = job if isinstance(job, Job) else Job.load(job)
+    job = _as_job(job)
     flags = {"overwrite": overwrite, "resume": resume, "accept_code_change": accept_code_change}
     options = Options.of(redis=redis, workers=workers, store=store, queue=queue, prefix=prefix, **flags)
     output = launch.choose_output(job, options)
@@ -71,7 +71,7 @@ def submit(
     prefix: str | None = None,
 ) -> "Handle":
     """Hand a job to a fleet and return at once. It goes on if this process ends."""
-    job = job if isinstance(job, Job) else Job.load(job)
+    job = _as_job(job)
     flags = {"overwrite": overwrite, "resume": resume, "accept_code_change": accept_code_change}
     options = Options.of(redis=redis, store=store, queue=queue, prefix=prefix, **flags)
     if not (job.output.path or options.store):
@@ -95,6 +95,12 @@ class Handle:
     def cancel(self) -> Status:
         """Stop the job, and leave it ready to be resumed."""
         return self._follower.cancel()
+
+
+def _as_job(given: Job | str | os.PathLike[str]) -> Job:
+    if not isinstance(given, Job | str | os.PathLike):
+        raise JobError(f"expected a redmr.Job or a job file's path, not a {type(given).__name__}")
+    return given if isinstance(given, Job) else Job.load(given)
 
 
 def _to_stderr(line: str) -> None:

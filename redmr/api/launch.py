@@ -43,6 +43,12 @@ class Options:
     accept_code_change: bool = False
     command: str | None = None
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.redis, str | None):
+            raise JobError("`redis` takes a URL, such as redis://host:6379")
+        if not isinstance(self.workers, int | None):
+            raise JobError("`workers` takes a whole number")
+
     @classmethod
     def of(cls, **given: Any) -> "Options":
         return cls(**{name: value for name, value in given.items() if value is not None})

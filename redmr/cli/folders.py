@@ -16,7 +16,7 @@ from redmr.api.launch import Options
 from redmr.cli import options
 from redmr.errors import JobError
 from redmr.job import Job
-from redmr.messages import Plan, Run
+from redmr.messages import Run
 from redmr.store import commit, manifest, occupancy, workspace
 from redmr.store.workspace import Workspace
 from redmr.units import plural
@@ -39,6 +39,8 @@ def cat(output: str, unpickle: bool) -> None:
     root, extra = inside.groups() if inside else (url, "")
     if not (found := manifest.read(root)):
         raise JobError(f"{store.shown(url)} holds no committed output: it has no {manifest.NAME} of redmr's")
+    if extra not in ("", "_skipped", *found.outputs):
+        raise JobError(f"the job has no {extra}; it has {', '.join(found.outputs) or 'no named output'}")
     entries = [entry for entry in found.extras if entry.name.startswith(f"{extra}/")] if extra else found.files
     for number, entry in enumerate(entries):
         format = formats.format_of(entry.name) if extra else found.format
@@ -83,6 +85,8 @@ def clean(output: str | None, **given: Any) -> None:
     fleet = chosen.fleet() if chosen.redis else None
     if output:
         outputs = [store.locate(output)]
+        if store.is_local(outputs[0]) and not os.path.isdir(outputs[0]):
+            raise JobError(f"there is no folder {output}")
     elif fleet:
         outputs = sorted({job.output for job in fleet.statuses(limit=10_000)})
     elif os.path.exists("job.yaml"):
@@ -101,8 +105,7 @@ def _clean(output: str, in_redis: occupancy.Liveness | None) -> str:
         # A resumed run rests on the files of those before it, so one live run keeps them all.
         if occupancy.is_live(space, in_redis):
             return f"left alone, as job {space.run.id} is running"
-        plan = None if in_redis else workspace.load(space.plan, Plan)
-        if plan and plan.on_fleet and store.at(space.live).stat(space.live):
+        if not in_redis and occupancy.may_be_queued(space):
             return f"left alone, as job {space.run.id} may be waiting for workers; give --redis to find out"
     for space in spaces:
         if done and done.run == space.run.id:

@@ -81,6 +81,10 @@ def logs(name: str, task: str | None, **given: Any) -> None:
     """
     job = _find(name, Options.of(**given))
     space = Workspace.of(job)
+    if task:
+        phase, _, index = task.rpartition("-")
+        if not (index.isdecimal() and any(f"{p.kind}-{p.step}" == phase and int(index) < p.total for p in job.phases)):
+            raise JobError(f"job {job.id} has no task {task}; a task's id is like map-0-17")
 
     def in_order(attempt: str) -> tuple[int, bool, int, int]:
         task_id, number, _ = attempt.split(".")

@@ -26,13 +26,23 @@ T = TypeVar("T")
 AWAY = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError, redis.exceptions.MasterDownError)
 RedisError = redis.RedisError
 
+# Refusals that pass. They are told by their text, since Redis 6.2 wraps a script's errors in words of its own.
+_PASSING = re.compile(r"READONLY|read only replica|NOREPLICAS|MISCONF|BUSY |maxmemory|LOADING")
 _LUA = Path(__file__).parent / "lua"
 
 
 def _options() -> dict[str, Any]:
     """We retry for ourselves, since only the caller knows whether to go on waiting."""
     timeouts = dict.fromkeys(("socket_timeout", "socket_connect_timeout"), settings.REDIS_TIMEOUT)
-    return {**timeouts, "retry": Retry(NoBackoff(), 0), "protocol": 2, "driver_info": None}
+    handshake = {"protocol": 2, "driver_info": None, "redis_connect_func": _greet}
+    return {**timeouts, **handshake, "retry": Retry(NoBackoff(), 0)}
+
+
+def _greet(connection: Any) -> None:
+    """One round trip takes in TLS's session tickets, which redis-py's pool would mistake for a stray reply."""
+    connection.on_connect()
+    connection.send_command("PING")
+    connection.read_response()
 
 
 def client(url: str) -> redis.Redis:
@@ -116,6 +126,13 @@ def call(connection: redis.Redis, name: str, keys: Keys, *arguments: Any, token:
     source, digest, names = _script(name)
     wanted = [keys.lease(token) if each == "lease" else getattr(keys, each) for each in names]
     try:
-        return connection.evalsha(digest, len(wanted), *wanted, *arguments)
-    except redis.exceptions.NoScriptError:
-        return connection.eval(source, len(wanted), *wanted, *arguments)
+        try:
+            return connection.evalsha(digest, len(wanted), *wanted, *arguments)
+        except redis.exceptions.NoScriptError:
+            return connection.eval(source, len(wanted), *wanted, *arguments)
+    except redis.ResponseError as error:
+        if not _PASSING.search(str(error)):
+            raise
+        # After a failover the server's name may lead elsewhere, while the sockets still lead to the old one.
+        connection.connection_pool.disconnect(inuse_connections=False)
+        raise redis.ConnectionError(str(error)) from None

@@ -45,6 +45,7 @@ class Slot:
             births += 1
             with suppress(RedisError, ValueError, OSError):
                 _RQWorker(self, name, self._connection).work(logging_level=None)
+            self._connection.connection_pool.disconnect()
             self.shift.draining.wait(settings.RETRY_EVERY)
         self.supervisor.rest()
         self._connection.close()

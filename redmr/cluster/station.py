@@ -44,19 +44,22 @@ class Station:
         return any(not master.done.is_set() for master in list(self._masters.values()))
 
     def accept(self, ledger: Ledger) -> Run | None:
-        """The run to serve, or None if the job has ended or is not for this version."""
+        """The run to serve, or None if the job has ended or is not for this worker."""
         if not (described := ledger.describe()):
             return None
         protocol, run = described
-        if protocol == settings.PROTOCOL:
+        if ledger.prefix != self.fleet.prefix:
+            why = f"it has --prefix {ledger.prefix}, and this worker {self.fleet.prefix}; give each its own --queue"
+        elif protocol != settings.PROTOCOL:
+            why = (
+                f"it needs redmr's protocol {protocol}, and this worker's version {settings.VERSION} has "
+                f"{settings.PROTOCOL}; install the submitter's version here"
+            )
+        else:
             return msgspec.json.decode(run, type=Run)
         if ledger.id not in self._declined:
             self._declined.add(ledger.id)
-            log.warning(
-                "declining job %s: it needs redmr's protocol %d, and this worker's version %s has %d; "
-                "install the submitter's version here",
-                *(ledger.id, protocol, settings.VERSION, settings.PROTOCOL),
-            )
+            log.warning("declining job %s: %s", ledger.id, why)
         return None
 
     def patrol(self) -> None:

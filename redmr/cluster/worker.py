@@ -10,9 +10,9 @@ import rq
 
 from redmr import settings, threads
 from redmr.cluster import slot, tickets
-from redmr.cluster.connection import RedisError, twin
+from redmr.cluster.connection import AWAY, RedisError, twin
 from redmr.cluster.fleet import Fleet
-from redmr.cluster.station import PATROL_EVERY, Station, describe_worker
+from redmr.cluster.station import PATROL_EVERY, Station, describe_worker, log
 from redmr.cluster.supervisor import Shift, Supervisor
 from redmr.cluster.tickets import Tickets
 from redmr.errors import Unreachable
@@ -23,12 +23,16 @@ _STOCK_TIME_SLICE = 3.0  # a stock worker starts its processes anew for each tic
 
 def serve(prefix: str, job_id: str) -> None:
     """Give a job this slot, for as long as it can use it and no other has to wait."""
-    with suppress(RedisError, Unreachable):  # the master replaces a ticket that is lost
+    try:
         if own := slot.current.get(None):
             fleet = Fleet(own.station.fleet.redis, prefix, own.station.fleet.queue)
             _serve(own.station, own.supervisor, fleet, job_id, lambda: False, settings.TIME_SLICE)
         else:
             _serve_in_stock_worker(prefix, job_id, rq.get_current_job())
+    except Exception as error:  # the master replaces the ticket, and the lease of any task runs out
+        if not isinstance(error, (*AWAY, Unreachable)):
+            log.exception("job %s: this slot had to leave it", job_id)
+            time.sleep(1)
 
 
 def _serve(

@@ -11,7 +11,7 @@ from operator import length_hint
 from typing import Any
 
 from redmr import settings, task
-from redmr.errors import DataError, brief
+from redmr.errors import DataError, Misuse, brief
 from redmr.execute import faults
 from redmr.execute.collector import Collector, Yielder, as_pair
 from redmr.execute.meter import Meter
@@ -102,7 +102,7 @@ class Guard:
     def _failed(self, number: int, records: Records, index: int, error: BaseException, collector: Collector) -> None:
         self._gasp.clear()
         record = BadRecord(number, task.input_path, records.keys[index], *_describe(records, index), error)
-        if faults.blame(error) is not Result.ERROR:
+        if faults.blame(error) is not Result.ERROR or isinstance(error, Misuse):
             self.new_suspects = []
             raise RecordFailed(record)
         if self.tolerant:

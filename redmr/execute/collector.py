@@ -6,7 +6,7 @@ from itertools import chain, islice
 from typing import Any
 
 from redmr import task
-from redmr.errors import DataError, brief
+from redmr.errors import Misuse, brief
 from redmr.shuffle.columns import IMMUTABLE, Block, ones, snapshot, to_column
 from redmr.shuffle.keys import key_column
 
@@ -15,11 +15,12 @@ Yielder = Callable[[Any, Any], Iterable[Any]]
 
 _BLOCK_BYTES = 2**20
 _BLOCK_PAIRS = 16_384
+_LOOK_EVERY = 512
 
 
 def as_pair(pair: Any) -> tuple[Any, Any]:
     if not isinstance(pair, tuple | list) or len(pair) != 2:
-        raise DataError(f"expected a (key, value) pair but got {brief(pair)}; write `yield key, value`") from None
+        raise Misuse(f"expected a (key, value) pair but got {brief(pair)}; write `yield key, value`") from None
     return pair[0], pair[1]
 
 
@@ -37,10 +38,18 @@ def yielding(function: Any) -> Any:
             return ()
         bare = isinstance(pairs, tuple) and len(pairs) == 2
         if bare or isinstance(pairs, str | bytes | dict) or not hasattr(pairs, "__iter__"):
-            raise DataError(f"expected (key, value) pairs but {brief(pairs)} was returned; write `yield key, value`")
+            raise Misuse(f"expected (key, value) pairs but {brief(pairs)} was returned; write `yield key, value`")
         return pairs  # type: ignore[no-any-return]
 
     return call
+
+
+def _rough_size(item: Any) -> int:
+    if isinstance(item, str | bytes):
+        return len(item)
+    if isinstance(item, tuple | list | dict):
+        return sum(map(_rough_size, item.values() if isinstance(item, dict) else item))
+    return 8
 
 
 class Collector:
@@ -54,11 +63,12 @@ class Collector:
     def call(self, function: Yielder, keys: Iterable[Any], values: Iterable[Any]) -> None:
         pairs = chain.from_iterable(map(function, keys, values))
         while True:
-            some: Iterator[Any] = islice(pairs, self._limit - len(self.keys))
+            stop = min(self._limit, len(self.keys) // _LOOK_EVERY * _LOOK_EVERY + _LOOK_EVERY)
+            some: Iterator[Any] = islice(pairs, stop - len(self.keys))
             self._take(some if self._values else self._take_ones(some))
-            if len(self.keys) < self._limit:
+            if len(self.keys) < stop:
                 return
-            self.flush()
+            self._flush_if_full()
 
     # Each line of these two loops runs once for every pair of every job.
 
@@ -96,7 +106,13 @@ class Collector:
         """Take one pair, whose value is a snapshot already."""
         self.keys.append(key)
         self._values.append(value)
-        if len(self.keys) >= self._limit:
+        if len(self.keys) >= self._limit or not len(self.keys) % _LOOK_EVERY:
+            self._flush_if_full()
+
+    def _flush_if_full(self) -> None:
+        """The limit suits the last block's pairs, so the latest pair is looked at in case they have grown."""
+        size = _rough_size(self.keys[-1]) + (_rough_size(self._values[-1]) if self._values else 0)
+        if len(self.keys) >= self._limit or size * len(self.keys) > 4 * _BLOCK_BYTES:
             self.flush()
 
     def flush(self) -> None:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import signal
 import subprocess
 import sys
 from collections import Counter, deque
@@ -14,10 +13,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from redmr import settings, task, threads
-from redmr.errors import DataError, brief
+from redmr.errors import DataError, brief, signal_name
 from redmr.formats import cells, text
 from redmr.job import Command
 from redmr.shuffle.columns import BYTES, INT, STRING, Block, Column, content, join_bytes, to_column
+from redmr.shuffle.groups import number_groups
 
 _COUNTER = re.compile(r"reporter:counter:([^,]*),(.*),\s*([+-]?\d+)\s*")
 _BLOCK = 2**20
@@ -68,7 +68,9 @@ def run(command: Command, lines: Iterable[Any]) -> Iterator[Block]:
     if failures:
         raise failures[0]
     if status := process.returncode:
-        ending = f"exited with status {status}" if status > 0 else f"was killed by {signal.Signals(-status).name}"
+        ending = f"exited with status {status}" if status > 0 else f"was killed by {signal_name(-status)}"
+        if status == 1 and command.argv[0].endswith("grep"):
+            ending += ", as it does when nothing matches; `awk /pattern/` does not"
         raise DataError("\n".join([f"the command `{command.argv[0]}` {ending}", *reports.last_lines]))
     for name, amount in reports.counters.items():
         task.count(name, amount)
@@ -136,7 +138,11 @@ def _number(cell: str) -> int | float:
 
 def original_keys(returned: Column, given: Column) -> Column:
     """The keys that a combiner was given, in place of the text that it wrote them back as."""
-    rows = pc.index_in(returned.view(BYTES), cells.text_cells(given, raw_bytes=True))
+    given = given.take(number_groups(given)[1])
+    texts = cells.text_cells(given, raw_bytes=True)
+    if len(texts.unique()) < len(texts):
+        raise DataError("two different keys, such as 1 and '1', are the same text to the combiner's command")
+    rows = pc.index_in(returned.view(BYTES), texts)
     if rows.null_count:
         stranger = returned.filter(rows.is_null())[0].as_py()
         raise DataError(f"the combiner wrote the key {brief(stranger)}, which it was not given")

@@ -62,6 +62,8 @@ def describe(error: BaseException) -> str:
         for part, frames in zip(parts, theirs):
             part.stack[:] = frames
     text = "".join(line for line in report.format() if not line.startswith("Traceback (most"))
+    if isinstance(error, FileNotFoundError) and not os.path.isabs(str(error.filename or "/")):
+        text += "A file reaches the tasks if it is in the job's `files`; task.file(name) gives its path."
     for prefix in hidden_prefixes:
         text = text.replace(prefix, "")
     return redact("\n".join(line[:1000].removeprefix("  ") for line in text.splitlines()[-200:]))

@@ -12,7 +12,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 
 from redmr import settings
-from redmr.errors import redact
+from redmr.errors import redact, signal_name
 from redmr.execute import wire
 from redmr.execute.wire import Assignment, Beat, Finished, Inspected, Inspection, LastGasp
 
@@ -116,7 +116,7 @@ class Died(Exception):
         if status is None:
             super().__init__("the process was lost")
         elif status < 0:
-            super().__init__(f"the process was killed by {signal.Signals(-status).name} ({signal.strsignal(-status)})")
+            super().__init__(f"the process was killed by {signal_name(-status)} ({signal.strsignal(-status)})")
         else:
             super().__init__(f"the process exited with status {status}")
 

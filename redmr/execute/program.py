@@ -109,5 +109,6 @@ def _check_function(key: str, function: Any) -> None:
         try:
             inspect.signature(function, follow_wrapped=False).bind(*_ARGUMENTS[key].split(","))
         except TypeError:
+            hint = f"; a function of one table is a batch_{key}" if key in ("mapper", "reducer") else ""
             takes = f"{function.__name__}{inspect.signature(function)}"
-            raise DataError(f"{key}: `{takes}` must take ({_ARGUMENTS[key]})") from None
+            raise DataError(f"{key}: `{takes}` must take ({_ARGUMENTS[key]}){hint}") from None

@@ -1,7 +1,7 @@
 """A sample task: run the mapper over a little of the input, and choose the range partitioner's bounds."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from redmr import formats
+from redmr import formats, settings
 from redmr.execute import feeds
 from redmr.execute.feeds import Feed, FileFeed, StepFeed
 from redmr.execute.mapping import Mapping
@@ -22,6 +22,7 @@ from redmr.shuffle.partition import range_bounds
 
 _KEYS_PER_PARTITION = 50
 _WINDOW = 32 * 2**10
+_MAX_READ = 32 * 2**20  # of files that must be read from their start; the whole job waits for this
 _MAX_SPLITS = 256
 _MAX_KEY_BYTES = 1024  # a bound need not be a whole key
 
@@ -43,7 +44,7 @@ def bounds(work: Work) -> Block:
 
 
 def _windows(inputs: list[Feed], count: int, size: int) -> list[Feed]:
-    """Evenly spaced stretches of the input. Where a file cannot be entered in the middle, more of its start."""
+    """Evenly spaced stretches of the input. A file that cannot be entered midway is read and thinned."""
     if not inputs or 0 < sum(feed.size for feed in inputs) <= count * size:
         return inputs
     sizes = np.array([max(feed.size, 1) for feed in inputs])
@@ -59,7 +60,10 @@ def _windows(inputs: list[Feed], count: int, size: int) -> list[Feed]:
             windows.append(replace(feed, piece=msgspec.structs.replace(feed.piece, start=start, end=end)))
         else:
             heads[number] += size
-    return windows + [_head(inputs[number], limit) for number, limit in heads.items()]
+    reach = _MAX_READ // max(len(heads), 1)
+    return windows + [
+        _thinned(inputs[number], _Thinning(limit, inputs[number], reach)) for number, limit in heads.items()
+    ]
 
 
 def _enterable(feed: FileFeed) -> bool:
@@ -67,34 +71,45 @@ def _enterable(feed: FileFeed) -> bool:
     return plain and feed.piece.format in ("text", "jsonl")
 
 
-def _head(feed: Feed, limit: int) -> Feed:
+class _Thinning:
+    """Takes about `limit` bytes of a feed, spread over as much of it as may be read."""
+
+    def __init__(self, limit: int, feed: Feed, reach: int) -> None:
+        ratio = settings.COMPRESSION_RATIO if formats.compression_of(feed.path or "") else 1
+        self._limit, self._span = limit, max(min(feed.size * ratio, reach), limit)
+
+    def __call__(self, stream: Iterator[Any], size_of: Callable[[Any], int]) -> Iterator[Any]:
+        read = taken = 0
+        for item in stream:
+            size = max(size_of(item), 100)  # a reader's records have no size
+            if taken * self._span <= read * self._limit:
+                taken += size
+                yield item
+            if (read := read + size) >= self._span:
+                return
+
+
+def _thinned(feed: Feed, thinning: _Thinning) -> Feed:
     if isinstance(feed, FileFeed):
-        return _FileHead(feed.piece, feed.source, limit)
+        return _ThinFile(feed.piece, feed.source, thinning)
     assert isinstance(feed, StepFeed)
-    return _StepHead(feed.work, feed.source, limit)
-
-
-def _first(stream: Iterator[Any], limit: int, size_of: Any) -> Iterator[Any]:
-    for item in stream:
-        yield item
-        if (limit := limit - max(size_of(item), 100)) <= 0:
-            return
+    return _ThinStep(feed.work, feed.source, thinning)
 
 
 @dataclass(frozen=True)
-class _FileHead(FileFeed):
-    limit: int
+class _ThinFile(FileFeed):
+    thinning: _Thinning
 
     def _read(self, form: str) -> Iterator[Any]:
-        return _first(super()._read(form), self.limit, lambda read: read.size)
+        return self.thinning(super()._read(form), lambda read: read.size)
 
 
 @dataclass(frozen=True)
-class _StepHead(StepFeed):
-    limit: int
+class _ThinStep(StepFeed):
+    thinning: _Thinning
 
     def blocks(self) -> Iterator[tuple[Block, int]]:
-        return _first(super().blocks(), self.limit, lambda found: found[1])
+        return self.thinning(super().blocks(), lambda found: found[1])
 
 
 class _Sample:

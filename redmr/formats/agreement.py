@@ -15,7 +15,10 @@ def agree(files: list[tuple[str, Written]], compression: str | None) -> list[tup
     module = formats.module(format)
     examples = {written.schema: url for url, written in files if written.records}
     schemas = {digest: module.read_tables(pieces.whole(url, format))[0] for digest, url in examples.items()}
-    schema = tabular.unify(schemas.values())
+    valued = any(not digest.startswith(tabular.VALUELESS) for digest in schemas)
+    schema = tabular.unify(
+        each.remove(1) if valued and digest.startswith(tabular.VALUELESS) else each for digest, each in schemas.items()
+    )
 
     def rewrite(url: str, written: Written) -> tuple[str, Written]:
         folder, _, name = url.rpartition("/")

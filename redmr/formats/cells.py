@@ -40,8 +40,8 @@ def json_cells(column: Column) -> Column:
     items = columns.objects(column)
     if not columns.has_pickles(column.type):
         try:
-            # msgspec writes NaN as null, so any null calls for a closer look.
-            if b"null" not in (text := _encoder.encode_lines(items)):
+            # msgspec writes NaN as null and UTC as Z, so either calls for a closer look.
+            if b"null" not in (text := _encoder.encode_lines(items)) and b'Z"' not in text:
                 return split_lines(text)
         except TypeError:
             pass
@@ -77,7 +77,7 @@ def _plain(item: Any) -> Any:
         except BadPair:
             return _plain(sorted(item, key=to_json))
     if isinstance(item, np.generic | np.ndarray):
-        return _plain(keys.plain_key(item) if isinstance(item, np.datetime64) else item.tolist())
+        return _plain(item.astype(str).tolist() if item.dtype.kind == "M" else item.tolist())
     if isinstance(item, Enum):
         return _plain(item.value)
     if isinstance(item, date | time):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -170,23 +171,29 @@ def write_tables(
 
 
 def read_tables(piece: Piece) -> tuple[Any, Iterator[Any]]:
-    """The schema and the rows of one of our own parts."""
-    with opened(piece) as stream:
-        layout, _ = layouts.read_layout(stream, piece, Input(piece.file.url, delimiter=","))
-    assert layout
-    schema = pa.schema(dict.fromkeys(layout.names, STRING))
+    """The schema and the rows of one of our own parts, exactly as they were written."""
 
-    def parts() -> Iterator[Any]:
-        reading = pyarrow.csv.ReadOptions(use_threads=False, column_names=layout.names)
-        converting = pyarrow.csv.ConvertOptions(
-            column_types=schema, null_values=[""], strings_can_be_null=True, quoted_strings_can_be_null=False
+    def blocks() -> Iterator[bytes]:
+        with opened(piece) as stream:
+            last_end = partial(layouts.last_record_end, delimiter=",")
+            yield from (block for _, block in lines.record_blocks(stream, piece, 0, b"", lines.TABLE_BLOCK, last_end))
+
+    remaining = blocks()
+    first = next(remaining)
+    header_end = layouts.record_ends(first, ",")[0]
+    schema = pa.schema(dict.fromkeys(layouts.fields(first[:header_end].decode(), ",", spaced=False), STRING))
+
+    def parse(block: bytes) -> Any:
+        return pyarrow.csv.read_csv(
+            pa.BufferReader(b"\n" + block),
+            pyarrow.csv.ReadOptions(use_threads=False, column_names=schema.names, block_size=len(block) + 2),
+            pyarrow.csv.ParseOptions(newlines_in_values=True),
+            pyarrow.csv.ConvertOptions(
+                column_types=schema, null_values=[""], strings_can_be_null=True, quoted_strings_can_be_null=False
+            ),
         )
-        for _, _, _, block in _blocks(piece, Input(piece.file.url, delimiter=","), lines.TABLE_BLOCK):
-            reading.block_size = len(block) + 2
-            parsing = pyarrow.csv.ParseOptions(newlines_in_values=True)
-            yield pyarrow.csv.read_csv(pa.BufferReader(b"\n" + block), reading, parsing, converting)
 
-    return schema, parts()
+    return schema, map(parse, filter(None, chain([first[header_end:]], remaining)))
 
 
 Writer = partial(tabular.Writer, write_tables=write_tables, as_text=True)

@@ -88,14 +88,19 @@ def _arrow_table(block: bytes) -> Any:
         # Arrow takes text that looks like a time for one, and rounds an integer that is past int64 or among floats.
         if (as_text := pa.schema(_times_as_text(pa.struct(table.schema)))) != table.schema:
             table = parse(as_text)
-        floats = (column for column in table.columns if pa.types.is_floating(column.type))
-        exact = all((pc.max(pc.abs(column)).as_py() or 0) < 2**53 for column in floats)
-        if exact and (
+        # Arrow also takes two objects on one line, or one across two.
+        if all(_exact(chunk) for column in table.columns for chunk in column.chunks) and (
             len(table) == np.count_nonzero(np.frombuffer(block, np.uint8) == 10)
             or len(table) == len(list(filter(bytes.strip, block.split(b"\n"))))
         ):
             return table
     return None
+
+
+def _exact(column: Any) -> bool:
+    if column.type.num_fields:
+        return all(map(_exact, column.flatten() if pa.types.is_struct(column.type) else [column.flatten()]))
+    return not pa.types.is_floating(column.type) or (pc.max(pc.abs(column)).as_py() or 0) < 2**53
 
 
 def _times_as_text(kind: Any) -> Any:

@@ -1,6 +1,6 @@
 """redmr's own format, with types intact: a signature, frames, and the length of those frames."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any, BinaryIO
 
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from redmr.errors import CorruptFile, DataError, brief
 from redmr.formats.pieces import Batch, Piece, Records, opened
-from redmr.job import Input, NamedOutput
+from redmr.job import Input, NamedOutput, Pairs
 from redmr.shuffle import frames
 from redmr.shuffle.columns import Block, objects, snapshot, to_column
 from redmr.shuffle.tables import to_table
@@ -39,9 +39,11 @@ class Writer:
         return ""
 
 
-def write_all(file: BinaryIO, pairs: Iterable[Any]) -> str:
+def write_all(file: BinaryIO, given: Pairs) -> str:
     """Returns a digest. Frames start at one pair and grow, so that even a short list can be split among workers."""
-    writer, remaining, count = Writer(file), map(_snapshot_pair, pairs), 0
+    if isinstance(given.pairs, Iterator):  # or a second run would find it empty
+        given.pairs = list(map(_snapshot_pair, given.pairs))
+    writer, remaining, count = Writer(file), map(_snapshot_pair, given.pairs), 0
     while some := list(islice(remaining, min(count // 32 + 1, 8192))):
         writer.add(Block(*map(to_column, zip(*some))))
         count += len(some)

@@ -19,6 +19,8 @@ from redmr.shuffle.tables import ordinary, widen
 WriteTables = Callable[[BinaryIO, Any, Iterator[Any], str | None], None]
 ReadTables = Callable[[Piece], tuple[Any, Iterator[Any]]]
 
+VALUELESS = "~"  # starts the digest of a part whose `value` column is only a placeholder
+
 _ALIASES = {"str": "string", "text": "string", "int": "int64", "integer": "int64", "float": "float64"}
 _ALIASES |= {"bytes": "binary", "date": "date32", "datetime": "timestamp[us]", "timestamp": "timestamp[us]"}
 _SPOOL_IN_MEMORY = 8 * 2**20
@@ -58,8 +60,8 @@ def spread(block: Block) -> dict[str, Column]:
         fields = {str(name): columns.to_column([row.get(name) for row in rows]) for name in names}
         if len(fields) < len(names):
             raise DataError(f"two of the keys {brief(list(names))} would give one column")
-    else:
-        fields = {"value": values}
+    else:  # None may stand among dicts, where it needs no column
+        fields = {"value": values} if values.null_count < len(values) else {}
     if "key" in fields:
         raise DataError("a dict value has an item called `key`, which is the name of the key's own column")
     return {"key": block.keys, **fields}
@@ -83,7 +85,8 @@ def unify(schemas: Iterable[Any]) -> Any:
 
 
 def conform(table: Any, schema: Any) -> Any:
-    if extra := [name for name in table.column_names if name not in schema.names]:
+    filled = [name for name in table.column_names if table[name].null_count < len(table)]
+    if extra := [name for name in filled if name not in schema.names]:
         raise DataError(f"the output's `schema` has no column for {', '.join(extra)}")
     result = []
     for field in schema:
@@ -112,7 +115,6 @@ class Writer:
     def add(self, block: Block) -> None:
         fields = spread(block)
         if self._given is not None:
-            fields = {name: column for name, column in fields.items() if self._wanted(name, column)}
             table = conform(pa.table({name: self._typed(name, each) for name, each in fields.items()}), self._given)
         elif self._as_text:
             table = pa.table({name: cells.bare_cells(column) for name, column in fields.items()})
@@ -121,22 +123,22 @@ class Writer:
         self._schemas[table.schema] = None
         self._spool.add(frames.encode(Block(pa.nulls(len(table)), table.to_struct_array().combine_chunks())))
 
-    def _wanted(self, name: str, column: Column) -> bool:
-        """A column may be left out of the schema only if it holds nothing."""
-        return name in self._given.names or column.null_count < len(column)
-
     def _typed(self, name: str, column: Column) -> Column:
         as_string = name in self._given.names and self._given.field(name).type == pa.string()
         return cells.bare_cells(column) if as_string else ordinary(column, name)
 
     def close(self) -> str:
         """Returns a digest of the schema, by which the master sees whether the parts agree."""
-        empty = pa.schema({"key": STRING, "value": STRING})
-        schema = self._given if self._given is not None else unify(self._schemas) if self._schemas else empty
+        schema = self._given if self._given is not None else unify(self._schemas or [pa.schema({"key": STRING})])
+        if valueless := self._given is None and len(schema) == 1:
+            schema = schema.append(pa.field("value", pa.null()))
         parts = (conform(pa.Table.from_struct_array(block.values), schema) for block in self._spool.blocks())
-        self._write_tables(self._file, schema, parts, self._compression)
+        try:
+            self._write_tables(self._file, schema, parts, self._compression)
+        except pa.ArrowNotImplementedError as error:
+            raise DataError(f"the output's format cannot hold these values ({error}); try `format: jsonl`") from None
         self._spool.close()
-        return xxhash.xxh3_64_hexdigest(schema.serialize())
+        return (VALUELESS if valueless else "") + xxhash.xxh3_64_hexdigest(schema.serialize())
 
 
 def rows(table: Any) -> list[dict[str, Any]]:

@@ -22,7 +22,7 @@ class Command:
     argv: tuple[str, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Pairs:
     """An input in memory: `Job(input=Pairs([(key, value), ...]))`."""
 
@@ -48,6 +48,15 @@ def _path(value: Any) -> str:
     if re.search(r"://[^/:@]*:[^@]+@|[?&]\w*password=", path):
         raise ValueError(f"{redact(path)} holds a password, which would be copied to the store; use the environment")
     return path
+
+
+def _source(value: Any) -> str | Pairs:
+    if not isinstance(value, str | os.PathLike | Pairs):
+        raise ValueError(
+            f"expected a path, not {brief(value)}; for data in memory use redmr.Pairs(pairs), "
+            "and for a result {'path': result.output, 'format': 'pairs'}"
+        )
+    return value if isinstance(value, Pairs) else _path(value)
 
 
 def _flag(value: Any) -> bool:
@@ -115,6 +124,12 @@ def code(*built_in: str, commands: bool = False) -> Kind:
     def read(value: Any) -> Function:
         if commands and isinstance(value, Mapping):
             return _command(value)
+        if any(value is own for own in (sum, min, max)) and value.__name__ in built_in:
+            return str(value.__name__)
+        if value == "tsv" and "files" in built_in:
+            raise ValueError(
+                "read TSV as `csv` if it has a header, or as `text`; to chain jobs, write and read `pairs`"
+            )
         if callable(value) or value in built_in:
             return value  # type: ignore[no-any-return]
         if isinstance(value, str) and _REFERENCE.fullmatch(value):
@@ -131,7 +146,7 @@ def code(*built_in: str, commands: bool = False) -> Kind:
 
 TEXT = Kind(_text, {"type": "string"})
 PATH = Kind(_path, {"type": "string"})
-SOURCE = Kind(lambda value: value if isinstance(value, Pairs) else _path(value), {"type": "string"})
+SOURCE = Kind(_source, {"type": "string"})
 FLAG = Kind(_flag, {"type": "boolean"})
 SIZE = Kind(parse_size, {"type": ["string", "integer"]})
 TIME = Kind(parse_time, {"type": ["string", "number"]})

@@ -145,10 +145,16 @@ class _Planner:
             raise JobError(f"the output {output} holds files that redmr did not write ({names}); choose another folder")
         allowed = request.overwrite or (old is not None and old.baseline == found.version)
         if found.manifest and not allowed:
-            raise JobError(f"the output {output} already holds a result; add --overwrite to replace it")
+            option = "--overwrite" if request.command else "overwrite=True"
+            raise JobError(f"the output {output} already holds a result; add {option} to replace it")
         for run in found.runs:
             if not (rejoining and old and run.id == old.run.id) and occupancy.is_live(Workspace(run), request.in_redis):
                 raise JobError(f"the output {output} belongs to job {run.id}, which is still running")
+            if not (request.in_redis or request.resume) and occupancy.may_be_queued(Workspace(run)):
+                raise JobError(
+                    f"the output {output} belongs to job {run.id}, which may be waiting for its fleet's workers; "
+                    "give --redis or, if that Redis is gone, --resume"
+                )
         if found.manifest and found.manifest.run in {run.id for run in found.runs}:
             commit.tidy(Workspace(occupancy.describe(request.output, found.manifest.run)), found.manifest)
 
@@ -178,7 +184,7 @@ class _Planner:
         url = self.space.pairs(number)
         self.has_written = True
         with store.at(url).create(url) as stream:
-            self._versions[f"the pairs of input {number}"] = formats.module("pairs").write_all(stream, given.pairs)
+            self._versions[f"the pairs of input {number}"] = formats.module("pairs").write_all(stream, given)
         file = store.at(url).stat(url)
         assert file
         return Piece(number, "pairs", file)

@@ -47,7 +47,7 @@ def list_pieces(number: int, source: Input, output: str) -> list[Piece]:
 def _why_nothing(url: str) -> str:
     if names := store.at(url).children(url):
         return f": it holds only {', '.join(sorted(names)[:3])}, and nothing committed or without a leading _ or ."
-    return ""
+    return ": a result with no `output` is deleted once no variable holds it" if "/redmr-result-" in url else ""
 
 
 def _refuse_overlap(url: str, output: str, folder_holds_output: bool = True) -> None:

@@ -1,5 +1,6 @@
 """What a failed attempt costs its task, and when the job gives up."""
 
+import math
 from dataclasses import dataclass, field
 
 from redmr import settings
@@ -21,6 +22,7 @@ class Troubles:
     outage: tuple[float, float] | None = None  # when the store was first and last found away
     shunned: set[str] = field(default_factory=set)  # workers on which it failed
     not_before: float = 0.0
+    anywhere_after: float = math.inf
 
     def record(self, ended: Ended, limits: Limits) -> bool:
         """Take in a failure. Returns whether it might be the worker's fault."""
@@ -35,6 +37,8 @@ class Troubles:
         if outcome.records and self._may_skip(ended, limits):
             return False
         self.shunned.add(ended.attempt.worker)
+        unfit = outcome.result is Result.SURROUNDINGS
+        self.anywhere_after = math.inf if unfit else ended.at + settings.WAIT_FOR_OTHERS
         if outcome.result is Result.OUTAGE:
             recent = self.outage and ended.attempt.started - self.outage[1] < settings.OUTAGE_PATIENCE
             self.outage = (self.outage[0] if self.outage and recent else ended.at, ended.at)

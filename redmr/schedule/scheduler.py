@@ -196,7 +196,7 @@ class Scheduler:
             tuple(sorted(troubles.condemned)),
         )
         lanes: tuple[str, ...] = (ANY,)
-        if backup or troubles.shunned:
+        if backup or (troubles.shunned and now < troubles.anywhere_after):
             running = self.state.running
             slow = {each.attempt.worker for each in running.get(task.id, {}).values()}
             busy = Counter(each.attempt.worker for attempts in running.values() for each in attempts.values())

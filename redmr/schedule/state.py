@@ -72,6 +72,7 @@ class JobState:
             task = self.tasks[win.attempt.task]
             task.phase.set_win(task, win)
             self.tally["resumed"] += 1
+            self.last_skipper = win if win.report.skipped else self.last_skipper
 
     @property
     def frontier(self) -> Phase | None:

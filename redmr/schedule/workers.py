@@ -65,12 +65,15 @@ class Crew:
         return record is not None and record.has_won and not record.failing
 
     def _alternatives(self, shunned: set[str]) -> list[str]:
-        """Workers that have not failed the task or, short of those, that have finished others."""
+        """Workers that have not failed the task, or that have finished others; best of all, both."""
         available = [name for name in self.live if name not in self.set_aside]
-        return [name for name in available if name not in shunned] or list(filter(self._trusted, available))
+        untried = [name for name in available if name not in shunned]
+        return list(filter(self._trusted, untried)) or untried or list(filter(self._trusted, available))
 
     def excused(self, shunned: set[str]) -> set[str]:
         """Those of a task's failed workers that may be at fault themselves, as long as it can go elsewhere."""
+        if len(shunned) > settings.MAX_EXCUSED and not any(map(self._trusted, self.live)):
+            return set()
         return {name for name in shunned if not self._trusted(name)} if self._alternatives(shunned) else set()
 
     def lanes_avoiding(self, shunned: set[str], busy: Counter[str]) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """The built-in reducers, which are their own combiners."""
 
+import decimal
 import operator
 from collections.abc import Callable
 from functools import reduce
@@ -14,16 +15,24 @@ from redmr.shuffle.columns import FLOAT, INT, Block, Column
 from redmr.shuffle.groups import in_memory_groups, number_groups
 from redmr.shuffle.keys import key_column
 
+_DECIMAL_DIGITS = 1000  # by default a sum is rounded to 28
 _ROWS_AS_OBJECTS = 32_768
 _UFUNCS: dict[str, np.ufunc] = {"sum": np.add, "min": np.minimum, "max": np.maximum}
-# Not Python's own sum, which rounds floats differently from one version to the next.
-_FOLDS: dict[str, Callable[[list[Any]], Any]] = {"sum": lambda xs: reduce(operator.add, xs, 0), "min": min, "max": max}
+
+
+def _sum(values: list[Any]) -> Any:
+    """Not Python's own sum, which rounds floats differently from one version to the next. NumPy's integers wrap."""
+    return reduce(operator.add, (value.item() if isinstance(value, np.generic) else value for value in values), 0)
+
+
+_FOLDS: dict[str, Callable[[list[Any]], Any]] = {"sum": _sum, "min": min, "max": max}
 
 
 def aggregate(name: str, block: Block) -> Block:
     """One pair for each key, in order of first appearance. Values are folded in row order."""
     if not _numpy_agrees(name, block.values):
-        return Block.concat([_in_python(name, *batch) for batch in in_memory_groups(block, _ROWS_AS_OBJECTS)])
+        with decimal.localcontext(prec=_DECIMAL_DIGITS):
+            return Block.concat([_in_python(name, *batch) for batch in in_memory_groups(block, _ROWS_AS_OBJECTS)])
     numbers, firsts = number_groups(block.keys)
     values = block.values.to_numpy()
     results = np.zeros(len(firsts), values.dtype) if name == "sum" else values[firsts]

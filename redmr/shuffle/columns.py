@@ -19,7 +19,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from redmr.errors import DataError, brief
+from redmr.errors import DataError, Misuse, brief
 
 Column: TypeAlias = Any  # a pyarrow.Array, which has no type stubs
 Indexes: TypeAlias = NDArray[np.int64]
@@ -69,6 +69,8 @@ def _flat_copy(value: Any) -> Any:
 def _dumps(value: Any) -> bytes:
     if type(value) is Pickled:
         return value
+    if hasattr(type(value), "__next__"):
+        raise Misuse("a value cannot be an iterator; write `yield key, list(values)`")
     try:
         return pickle.dumps(value, 5)
     except (pickle.PicklingError, TypeError, AttributeError):
@@ -147,8 +149,11 @@ def has_pickles(kind: Any) -> bool:
 def objects(column: Column) -> list[Any]:
     """The column's items, each a new object."""
     kind = column.type
-    if column.null_count:
-        return column.to_pylist()  # type: ignore[no-any-return]
+    if column.null_count and kind != pa.null():
+        present = iter(objects(column.drop_null()))
+        return [next(present) if valid else None for valid in column.is_valid().to_pylist()]
+    if getattr(kind, "unit", None) == "ns" and pa.types.is_timestamp(kind):
+        return _nanosecond_times(column)
     if kind in (INT, FLOAT):
         return column.to_numpy().tolist()  # type: ignore[no-any-return]
     if kind == PICKLED:
@@ -160,6 +165,14 @@ def objects(column: Column) -> list[Any]:
         offsets = column.offsets.to_numpy()
         return slices(objects(column.flatten()), (offsets - offsets[0]).tolist())
     return column.to_pylist()  # type: ignore[no-any-return]
+
+
+def _nanosecond_times(column: Column) -> list[Any]:
+    """A datetime where that is exact, and otherwise NumPy's. Arrow's answer depends on whether pandas is installed."""
+    coarse = column.cast(pa.timestamp("us", column.type.tz), safe=False).to_pylist()
+    return [
+        np.datetime64(ticks, "ns") if ticks % 1000 else time for time, ticks in zip(coarse, objects(column.view(INT)))
+    ]
 
 
 def slices(items: list[Any], bounds: list[int]) -> list[list[Any]]:

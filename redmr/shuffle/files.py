@@ -144,7 +144,7 @@ def merge(space: Workspace, sources: Sequence[Source], partitions: int, writer: 
             end = min(start + size, source.size)
             if len(content := files.read(space.source(source), start, end)) == end - start:
                 return content
-        raise InputLost([source])
+        raise InputLost([each for each in sources if each is source or not files.stat(space.source(each))])
 
     ranges = [(source, start) for source in sources for start in range(0, source.size, size)]
     for content in ahead(download, ranges, files.concurrency):

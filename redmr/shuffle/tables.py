@@ -1,9 +1,12 @@
 """Between our columns and the ordinary Arrow tables that batch functions, CSV and Parquet deal in."""
 
+from datetime import datetime
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from redmr.errors import DataError, brief
 from redmr.shuffle import columns, keys
@@ -15,49 +18,66 @@ _WIDEST = [
     (INT, (pa.types.is_integer,)),
     (FLOAT, (pa.types.is_floating,)),
 ]
+_MAY_MIX = ({int, float}, {int, Decimal}, {list, set, frozenset})
 
 
-def widen(column: Column, as_tuples: bool = False) -> Column:
-    """The same values in the one type that we use for their kind, so that every block gets the fast paths."""
-    if isinstance(column, pa.ChunkedArray):
-        parts = [widen(part, as_tuples) for part in column.chunks]
-        return columns.concat(parts) if parts else pa.nulls(0)
-    kind = column.type
+def _widest(kind: Any, kept: Any = None) -> Any:
     if pa.types.is_dictionary(kind):
-        return widen(column.dictionary).take(column.indices)
-    if pa.types.is_struct(kind) and kind.num_fields:
-        names = list(map(str, range(kind.num_fields))) if as_tuples else kind.names
-        fields = [widen(field, as_tuples) for field in column.flatten()]
-        return pa.StructArray.from_arrays(fields, names=names, mask=column.is_null() if column.null_count else None)
-    for widest, tests in _WIDEST:
-        if kind != widest and any(test(kind) for test in tests):
-            try:
-                return column.cast(widest)
-            except pa.ArrowInvalid:  # a uint64 past int64
-                return columns.to_column(column.to_pylist())
-    return column
+        return _widest(kind.value_type, kept)
+    if pa.types.is_struct(kind):
+        return pa.struct([(field.name, _widest(field.type, kept)) for field in kind])
+    if pa.types.is_map(kind):
+        return pa.map_(_widest(kind.key_type, kept), _widest(kind.item_type, kept))
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
+        return pa.large_list(_widest(kind.value_type, kept))
+    return next((wide for wide, tests in _WIDEST if kind != kept and any(test(kind) for test in tests)), kind)
+
+
+def widen(column: Column) -> Column:
+    """A copy in the one type that we use for its kind, so that every block gets the fast paths.
+
+    Being a copy, it neither changes with its owner's buffers nor keeps alive the table that it was sliced from.
+    """
+    column = column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
+    if pa.types.is_run_end_encoded(column.type):
+        column = pc.run_end_decode(column)
+    if pa.types.is_dictionary(column.type):  # Arrow cannot look up Polars' string views
+        column = column.cast(pa.dictionary(INT, _widest(column.type, pa.uint64())))
+    try:
+        wide = column.cast(_widest(column.type))
+    except pa.ArrowInvalid:  # a uint64 past int64
+        wide = column.cast(_widest(column.type, pa.uint64()))
+    return pa.concat_arrays(wide.chunks) if wide.num_chunks else pa.nulls(0, wide.type)
 
 
 def to_block(table: Any, role: str) -> Block:
     """What a batch function returned, as pairs."""
-    if not isinstance(table, pa.Table):
-        if not (isinstance(table, dict) or hasattr(table, "__arrow_c_stream__")):
-            raise DataError(f"the {role} must return a table with `key` and `value`, not {brief(table)}")
-        # pandas adds its index as a column unless told not to.
-        table = pa.table(table.reset_index(drop=True) if hasattr(table, "reset_index") else table)
-    if sorted(table.column_names) not in (["key"], ["key", "value"]):
-        raise DataError(
-            f"the {role} must return the column `key` and, optionally, `value`, but returned {table.column_names}; "
-            "put several values in one struct column"
-        )
-    key = widen(table["key"], as_tuples=True)
+    if not (isinstance(table, dict) or hasattr(table, "__arrow_c_stream__")):
+        hint = "; call .collect() on it" if hasattr(table, "collect") else ""
+        raise DataError(f"the {role} must return a table with `key` and `value`, not {brief(table)}{hint}")
+    try:
+        if not isinstance(table, pa.Table):
+            # pandas adds its index as a column unless told not to.
+            table = pa.table(table.reset_index(drop=True) if hasattr(table, "reset_index") else table)
+        if sorted(table.column_names) not in (["key"], ["key", "value"]):
+            raise DataError(
+                f"the {role} must return the column `key` and, optionally, `value`, but returned {table.column_names}; "
+                "put several values in one struct column"
+            )
+        key = _as_tuples(widen(table["key"]))
+        value = widen(table["value"]) if "value" in table.column_names else pa.nulls(len(table))
+    except pa.ArrowException as error:
+        raise DataError(f"Arrow cannot use the table that the {role} returned: {error}") from None
     if key.type.num_fields and (key.null_count or not keys.holds_only_keys(key.type)):
-        key = keys.key_column([_tupled(item) for item in key.to_pylist()])
-    return Block(key, widen(table["value"]) if "value" in table.column_names else pa.nulls(len(table)))
+        key = keys.key_column(columns.objects(key))
+    return Block(key, value)
 
 
-def _tupled(item: Any) -> Any:
-    return tuple(map(_tupled, item.values())) if isinstance(item, dict) else item
+def _as_tuples(column: Column) -> Column:
+    if not (pa.types.is_struct(column.type) and column.type.num_fields):
+        return column
+    fields, mask = list(map(_as_tuples, column.flatten())), column.is_null() if column.null_count else None
+    return pa.StructArray.from_arrays(fields, names=list(map(str, range(len(fields)))), mask=mask)
 
 
 def to_table(block: Block) -> Any:
@@ -68,24 +88,35 @@ def ordinary(column: Column, name: str) -> Column:
     """A column without pickles. A tuple is a struct with the fields "0", "1", ..."""
     if not columns.has_pickles(column.type):
         return column
-    items = columns.objects(column)
     try:
-        result = pa.array(list(map(_arrow_ready, items)))
-        if pa.types.is_binary(result.type) and str in map(type, items):
-            raise TypeError("text is mixed with bytes")
+        return widen(pa.array(_arrow_ready(columns.objects(column))))
     except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
-        kinds = ", ".join(sorted({type(item).__name__ for item in items}))
-        raise DataError(f"the column `{name}` cannot have one type: it holds {kinds} ({error})") from None
-    return widen(result)
+        raise DataError(f"the column `{name}` cannot have one type: {error}") from None
 
 
-def _arrow_ready(item: Any) -> Any:
+def _shape(item: Any) -> Any:
     if isinstance(item, tuple):
-        return {str(index): _arrow_ready(part) for index, part in enumerate(item)}
-    if isinstance(item, dict):
-        return {name: _arrow_ready(part) for name, part in item.items()}
-    if isinstance(item, set | frozenset):
-        item = sorted(item, key=keys.encode)
-    if isinstance(item, list):
-        return list(map(_arrow_ready, item))
-    return item.item() if isinstance(item, np.number | np.bool_) else item
+        return f"tuple of {len(item)}"
+    if isinstance(item, datetime):
+        return "aware datetime" if item.tzinfo else "naive datetime"
+    return next((kind for kind in (dict, str, bool, int, list) if isinstance(item, kind)), type(item))
+
+
+def _arrow_ready(items: list[Any]) -> list[Any]:
+    """Arrow would turn a number among dates into a date, or True among floats into 1.0, so mixtures are refused."""
+    items = [item.item() if isinstance(item, np.number | np.bool_) else item for item in items]
+    present = [item for item in items if item is not None]
+    shapes = set(map(_shape, present))
+    if len(shapes) > 1 and not any(shapes <= allowed for allowed in _MAY_MIX):
+        raise TypeError(f"it holds {' and '.join(sorted(getattr(shape, '__name__', shape) for shape in shapes))}")
+    if not present or not isinstance(present[0], tuple | dict | list | set | frozenset):
+        return items
+    if isinstance(present[0], tuple | dict):
+        rows = [row if isinstance(row, dict) else {str(at): part for at, part in enumerate(row)} for row in present]
+        fields = {name: _arrow_ready([row.get(name) for row in rows]) for name in {n: 0 for row in rows for n in row}}
+        ready: Any = ({name: field[at] for name, field in fields.items()} for at in range(len(rows)))
+    else:
+        lists = [each if isinstance(each, list) else sorted(each, key=keys.encode) for each in present]
+        flat = iter(_arrow_ready([part for each in lists for part in each]))
+        ready = ([next(flat) for _ in each] for each in lists)
+    return [None if item is None else next(ready) for item in items]

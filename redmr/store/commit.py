@@ -33,8 +33,11 @@ def committed(space: Workspace) -> Manifest | None:
     return found if found and found.run == space.run.id else None
 
 
-def commit(space: Workspace, intent: Intent, baseline: str | None) -> Manifest:
-    """Move the winners' files into place, then swap the manifest if it is still the one seen at submit."""
+def commit(space: Workspace, intent: Intent, baseline: str | None, placed: set[str]) -> Manifest:
+    """Move the winners' files into place, then swap the manifest if it is still the one seen at submit.
+
+    `placed` remembers the moves from one try to the next: on S3 each is a copy.
+    """
     output = space.run.output
     files = store.at(output)
     target = f"{output}/{manifest.NAME}"
@@ -44,12 +47,13 @@ def commit(space: Workspace, intent: Intent, baseline: str | None) -> Manifest:
             files.move(f"{output}/{intent.sources[name]}", f"{output}/{name}")
         except FileNotFoundError:
             return files.stat(f"{output}/{name}") is not None
+        placed.add(name)
         return True
 
     problem = f"another run committed to {output} first"
     current = files.stat(target)
     if (current.version if current else None) == baseline:
-        if not all(list(ahead(place, intent.sources, files.concurrency))):
+        if not all(list(ahead(place, sorted(intent.sources.keys() - placed), files.concurrency))):
             problem = f"files of this run were deleted from {space.root} before it could publish them"
         elif files.swap(target, manifest.encode(intent.manifest), baseline, space.root):
             return intent.manifest

@@ -26,6 +26,7 @@ class Manifest(Struct):
     status: Status
     extras: list[Entry] = []  # named outputs, side-effect files and skipped records
     replaces: list[str] = []
+    outputs: list[str] = []  # the folders of the named outputs, even of those that got no pair
 
     @property
     def names(self) -> list[str]:

@@ -60,6 +60,12 @@ def touch(space: Workspace) -> None:
     store.at(space.live).write(space.live, str(time.time()).encode())
 
 
+def may_be_queued(space: Workspace) -> bool:
+    """A fleet's job has nobody to touch its mark while it waits for workers, so only its Redis can tell."""
+    plan = workspace.load(space.plan, Plan)
+    return bool(plan and plan.on_fleet and store.at(space.live).stat(space.live))
+
+
 def is_live(space: Workspace, in_redis: Liveness | None = None) -> bool:
     """Whether a run goes on. If only the store can tell, this waits until its mark is touched or goes stale."""
     if in_redis and (answer := in_redis(space.run.id)) is not None:
