@@ -63,7 +63,15 @@ services:
 
   bucket:
     <<: *redmr
-    command: [python, -c, "import s3fs; s3fs.S3FileSystem().makedirs('redmr', exist_ok=True)"]
+    command:
+      - python
+      - -c
+      - |
+        import s3fs
+        s3 = s3fs.S3FileSystem(config_kwargs={"retries": {"mode": "standard", "max_attempts": 12}})
+        s3.makedirs("redmr", exist_ok=True)
+        s3.pipe_file("redmr/probe", b"ready?")  # the server answers some seconds before it can store anything
+        s3.rm_file("redmr/probe")
     depends_on:
       s3: {condition: service_healthy}
 

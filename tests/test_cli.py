@@ -69,7 +69,7 @@ def test_a_failure_shows_the_record_the_users_frames_and_a_command_that_reproduc
 @pytest.mark.parametrize("path", [os.environ["PATH"], ""], ids=["any redis-server", "fakeredis"])
 @pytest.mark.parametrize(("how", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
 def test_an_interrupted_run_leaves_no_process_and_no_temporary_file(project, tmp_path_factory, how, status, path):
-    project.job(PAUSING, mapper="job:slow")
+    project.job(PAUSING, mapper="job:slow", backups=False)
     temporary = tmp_path_factory.mktemp("t")
     process = project.start("run", env={"TMPDIR": str(temporary), "PATH": path})
     project.paused("map")
@@ -81,7 +81,7 @@ def test_an_interrupted_run_leaves_no_process_and_no_temporary_file(project, tmp
 
 
 def test_a_live_runs_output_is_neither_taken_nor_cleaned(project):
-    project.job(PAUSING, mapper="job:slow")
+    project.job(PAUSING, mapper="job:slow", backups=False)
     first = project.start("run")
     project.paused("map")
     assert "still running" in project.refused()
@@ -145,7 +145,7 @@ def test_the_summary_says_where_the_time_went_and_names_a_hot_key(project):
 
 
 def test_a_terminal_gets_progress_bars(project):
-    project.job(PAUSING, mapper="job:slow")
+    project.job(PAUSING, mapper="job:slow", backups=False)
     ours, theirs = pty.openpty()
     process = subprocess.Popen(
         [sys.executable, "-m", "redmr", "run"], cwd=project.folder, stderr=theirs, env=os.environ | {"TERM": "xterm"}

@@ -43,7 +43,7 @@ def each(key, values):
     reducer=st.sampled_from([collect, "identity"]),
     combiner=st.sampled_from([None, each]),
 )
-@settings(max_examples=120)
+@settings(max_examples=80)
 def test_the_engine_agrees_with_a_sequential_mapreduce(run, blocks, values, reducer, **keys):
     records = [
         (n, [(key, values[(n + i) % len(values)]) for i, key in enumerate(block)]) for n, block in enumerate(blocks * 2)

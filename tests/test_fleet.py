@@ -72,7 +72,7 @@ def test_a_job_that_waits_for_workers_is_protected_and_can_be_cancelled(project,
 
 
 def test_a_stock_rq_worker_serves_jobs_beside_its_other_queue(project, redis):
-    project.job(PAUSING, mapper="job:slow")
+    project.job(PAUSING, mapper="job:slow", backups=False)
     command = [sys.executable, "-m", "rq.cli"]
     project.spawn([*command, "worker", "other", "redmr", "--url", redis.url, "--name", "stock"])
     run = project.start("run")
@@ -85,7 +85,7 @@ def test_a_stock_rq_worker_serves_jobs_beside_its_other_queue(project, redis):
 
 
 def test_rq_sees_our_workers_and_tickets(project, redis):
-    project.job(PAUSING, mapper="job:slow")
+    project.job(PAUSING, mapper="job:slow", backups=False)
     project.worker()
     project.submit()
     project.paused("map")

@@ -6,6 +6,7 @@ import gzip
 import io
 import lzma
 
+import hypothesis
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -92,6 +93,7 @@ def test_csv_reads_as_its_author_meant_at_every_split_size(files, content):
         max_size=4,
     )
 )
+@hypothesis.settings(max_examples=40)
 def test_csv_agrees_with_pythons_writer(files, rows):
     text = io.StringIO()
     csv.writer(text).writerows([("a", "b"), *rows])

@@ -56,7 +56,7 @@ def test_a_partitioner_must_name_a_partition(run, chosen):
     [
         lambda table: pa.table({"key": table["line"].dictionary_encode(), "value": pa.array([1, 2, 3], pa.int8())}),
         lambda table: table.to_pandas().rename(columns={"line": "key"}).assign(value=[1, 2, 3]).iloc[[2, 0, 1]],
-        lambda table: duckdb.connect().from_arrow(table).select("line as key, row_number() over () as value"),
+        lambda table: duckdb.from_arrow(table).select("line as key, row_number() over () as value"),
     ],
     ids=["arrow", "pandas", "duckdb"],
 )

@@ -82,10 +82,12 @@ def test_sentinel_fails_over_in_mid_job(project, tmp_path):
             sentinel_knows = lambda: sentinel.client.execute_command("SENTINEL", "REPLICAS", "main")  # noqa: E731
             wait_for(sentinel_knows)
             project.env["REDMR_REDIS_URL"] = f"redis+sentinel://127.0.0.1:1,127.0.0.1:{sentinel.port}/main/2"
-            project.job(PAUSING, mapper="job:slow")
+            project.job(PAUSING, mapper="job:slow", backups=False)
             project.worker()
             run = project.start("run")
             project.paused("map")
+            primary.client.set("mark", 1)
+            wait_for(lambda: replica.client.exists("mark"))  # or the replica may not have the job at all
             primary.stop()
             project.release("map")
             project.finish(run)

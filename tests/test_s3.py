@@ -49,7 +49,7 @@ def test_a_rewritten_object_is_read_anew_between_runs_and_fails_a_run_under_way(
         project.run("--overwrite")
         assert project.lines() == counted(text)
     minio.fs.pipe(f"{bucket}/in/a", TEXT.encode())
-    project.job(PAUSING.replace("map-0-3", "map-0-0"), mapper="job:slow", input=f"{bucket}/in")
+    project.job(PAUSING.replace("map-0-3", "map-0-0"), mapper="job:slow", input=f"{bucket}/in", backups=False)
     run = project.start("run", "--overwrite")
     project.paused("map")
     minio.fs.pipe(f"{bucket}/in/a", TEXT.upper().encode())

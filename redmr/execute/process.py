@@ -64,6 +64,12 @@ class Nursery:
             self.start()
             socket.send_fds(self._control, [b"!"], descriptors)
 
+    def await_death(self) -> None:
+        """Its children's lifelines close before it is seen to be dead, and no fork should be asked of it then."""
+        with suppress(subprocess.TimeoutExpired):
+            if process := self._process:
+                process.wait(1)
+
     def close(self) -> None:
         if process := self._process:
             self._process = None
@@ -124,7 +130,7 @@ class Died(Exception):
 class Child:
     def __init__(self, nursery: Nursery) -> None:
         self.stdout, self.stderr = Capture(), Capture()
-        self.has_answered = False
+        self._nursery, self.has_answered = nursery, False
         (self._lifeline, their_lifeline), (ours, theirs) = socket.socketpair(), socket.socketpair()
         with their_lifeline, theirs, tempfile.TemporaryFile() as memory:
             memory.truncate(LastGasp.SIZE)
@@ -156,7 +162,9 @@ class Child:
                 return answer
         elif self._lifeline.fileno() not in ready:
             return None
-        raise Died(self._exit_status())
+        if (status := self._exit_status()) is None:
+            self._nursery.await_death()
+        raise Died(status)
 
     def is_alive(self) -> bool:
         return not any(descriptor not in self._captures for descriptor, _ in self._poll.poll(0))
