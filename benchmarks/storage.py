@@ -34,7 +34,7 @@ def _bare_transfer(minio: servers.S3, written: int, read: int) -> float:
     fs.pipe_file("bench/bare/0", block)
     began = time.perf_counter()
     list(ahead(lambda number: fs.pipe_file(f"bench/bare/{number + 1}", block), range(round(written / 2**24)), 2))
-    list(ahead(lambda _: len(fs.cat_file("bench/bare/0", 0, 2**24)), range(round(read / 2**24)), 2))
+    list(ahead(lambda _: len(fs.cat_file("bench/bare/0", start=0, end=2**24)), range(round(read / 2**24)), 2))
     return time.perf_counter() - began
 
 

@@ -11,13 +11,14 @@ import msgspec
 
 from redmr import settings, store
 from redmr.errors import DataError, JobFailed, RedmrError, StoreError, Unreachable
-from redmr.messages import Ended, Plan, Run, Written
+from redmr.intent import draft_intent
+from redmr.messages import Ended, Plan, Run
 from redmr.schedule.commands import Discard, ListInputs
 from redmr.schedule.state import JobState
 from redmr.status import Status
 from redmr.store import commit, manifest, occupancy, workspace
 from redmr.store.commit import Intent
-from redmr.store.manifest import Entry, Manifest
+from redmr.store.manifest import Manifest
 from redmr.store.workspace import Workspace
 from redmr.threads import every
 
@@ -117,41 +118,11 @@ class Steward:
     def publish(self, plan: Plan, wins: list[Ended], status: Status) -> Status:
         done = msgspec.structs.replace(status, state="succeeded")
         try:
-            intent = patiently(lambda: commit.record_intent(self.space, self._intent(plan, wins, done)))
+            intent = patiently(lambda: commit.record_intent(self.space, draft_intent(plan, wins, done)))
         except (DataError, FileNotFoundError) as error:
             found = commit.committed(self.space)  # by another master, which moved the files meanwhile
             return self._tidy(found) if found else self.give_up(status.failed(str(error)))
         return self._commit(intent, plan)
-
-    def _intent(self, plan: Plan, wins: list[Ended], status: Status) -> Intent:
-        run = plan.run
-        by_folder: dict[str, list[tuple[str, Written]]] = {}
-        for win in wins:
-            for file in win.report.files:
-                # Side-effect files have a folder for each task, so that two tasks may use one name.
-                folder = f"_files/{win.attempt.task}-{run.id}" if file.folder == "_files" else file.folder
-                by_folder.setdefault(folder, []).append((self.space.written(win, file), file))
-        entries, sources = [], {}
-        for folder, files in by_folder.items():
-            if len({file.schema for _, file in files}) > 1:
-                from redmr.formats.agreement import agree
-
-                files = agree(files, plan.compressions.get(folder))
-            digits = max(5, len(str(len(files) - 1)))
-            for number, (url, file) in enumerate(files):
-                numbered = (
-                    f"{'part' if folder else plan.prefix}-{number:0{digits}}-{run.id}{file.name.removeprefix('part')}"
-                )
-                name = f"{folder}/{file.name if file.folder == '_files' else numbered}".lstrip("/")
-                entries.append(Entry(name, file.bytes, file.records))
-                sources[name] = url.removeprefix(f"{run.output}/")
-        parts = [entry for entry in entries if "/" not in entry.name]
-        extras = [entry for entry in entries if "/" in entry.name]
-        version, named = manifest.FORMAT_VERSION, list(filter(None, plan.compressions))
-        return Intent(
-            Manifest(version, run.id, plan.format, parts, status.counters, status, extras, [*plan.replaces], named),
-            sources,
-        )
 
     def _commit(self, intent: Intent, plan: Plan) -> Status:
         placed: set[str] = set()

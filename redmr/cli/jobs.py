@@ -58,7 +58,8 @@ def run(
         _fix_hash_seed()
     job, command = load_job(job_file, inputs, output, params)
     chosen = Options.of(command=command, **given)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGINT, signal.SIGTERM):  # SIGINT too, since a script's background commands ignore it
+        signal.signal(number, signal.default_int_handler)
     if local:
         _run_locally(job, chosen, task, pdb, as_json)
     else:

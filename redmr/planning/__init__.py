@@ -18,23 +18,13 @@ from redmr.formats.pieces import SPLITS_PER_PAGE, Piece
 from redmr.job import Job, Pairs
 from redmr.messages import Ended, Limits, Plan, Run
 from redmr.planning import bundle, inputs, phases, resume
+from redmr.planning.admission import Request, refuse_occupied
 from redmr.planning.inputs import Split
 from redmr.store import File, commit, occupancy, workspace
 from redmr.store.occupancy import Liveness, Occupancy
 from redmr.store.workspace import Workspace
 
-
-@dataclass(frozen=True)
-class Request:
-    """How a job is to be started."""
-
-    output: str
-    store: str | None = None
-    overwrite: bool = False
-    resume: bool = False
-    accept_code_change: bool = False
-    command: str | None = None
-    in_redis: Liveness | None = None  # given when the job is for a fleet
+__all__ = ["Prepared", "Request", "prepare"]
 
 
 @dataclass(frozen=True)
@@ -88,7 +78,9 @@ class _Planner:
         if old and found.manifest and found.manifest.run == old.run.id:
             return Prepared(old, is_new=False)
         rejoining = bool(old and request.in_redis and request.in_redis(old.run.id))
-        self._refuse_occupied(found, old, rejoining)
+        refuse_occupied(request, found, old, rejoining)
+        if found.manifest and found.manifest.run in {run.id for run in found.runs}:  # its master died while tidying
+            commit.tidy(Workspace(occupancy.describe(request.output, found.manifest.run)), found.manifest)
         code = bundle.build(job, {request.output, *(str(source.path) for source in job.input)} - _packages(job))
         splits, size, unsized = self._splits(listed, _inspect(code, nursery))
         fingerprint = resume.fingerprint(job, code, self._versions)
@@ -106,7 +98,9 @@ class _Planner:
         elif request.resume:
             self._notices.append("there is nothing to resume, so this run starts afresh")
         packed = msgspec.msgpack.encode(code)
+        # The result to be replaced may have left its logs in a store of its own.
         earlier = [Workspace.of(found.manifest.status).run] if found.manifest and found.manifest.status.store else []
+        folders = {"": job.output} | {f"_outputs/{name}": output for name, output in job.outputs.items()}
         plan = Plan(
             run=self.space.run,
             created=time.time(),
@@ -114,8 +108,7 @@ class _Planner:
             limits=limits,
             bundle=xxhash.xxh3_128_hexdigest(packed),
             format=formats.name_of(job.output.format),
-            compressions={"": job.output.compression}
-            | {f"_outputs/{n}": o.compression for n, o in job.outputs.items()},
+            compressions={folder: output.compression for folder, output in folders.items()},
             prefix=job.output.prefix,
             hosts={index: split.hosts for index, split in enumerate(splits) if split.hosts},
             baseline=found.version,
@@ -135,28 +128,6 @@ class _Planner:
                 suffix = f" (input {number})" if number else ""
                 self._versions |= {piece.file.url + suffix: piece.file.version for piece in listed[number]}
         return listed
-
-    def _refuse_occupied(self, found: Occupancy, old: Plan | None, rejoining: bool) -> None:
-        request, output = self._request, store.shown(self._request.output)
-        if request.store and store.contains(request.output, request.store):
-            raise JobError(f"the store {store.shown(request.store)} is inside the output; leave --store out instead")
-        if found.foreign:
-            names = ", ".join(found.foreign[:3]) + (", …" if len(found.foreign) > 3 else "")
-            raise JobError(f"the output {output} holds files that redmr did not write ({names}); choose another folder")
-        allowed = request.overwrite or (old is not None and old.baseline == found.version)
-        if found.manifest and not allowed:
-            option = "--overwrite" if request.command else "overwrite=True"
-            raise JobError(f"the output {output} already holds a result; add {option} to replace it")
-        for run in found.runs:
-            if not (rejoining and old and run.id == old.run.id) and occupancy.is_live(Workspace(run), request.in_redis):
-                raise JobError(f"the output {output} belongs to job {run.id}, which is still running")
-            if not (request.in_redis or request.resume) and occupancy.may_be_queued(Workspace(run)):
-                raise JobError(
-                    f"the output {output} belongs to job {run.id}, which may be waiting for its fleet's workers; "
-                    "give --redis or, if that Redis is gone, --resume"
-                )
-        if found.manifest and found.manifest.run in {run.id for run in found.runs}:
-            commit.tidy(Workspace(occupancy.describe(request.output, found.manifest.run)), found.manifest)
 
     def _splits(self, listed: dict[int, list[Piece]], inspected: Inspected) -> tuple[list[Split], int, int]:
         """The splits in input order, the input's size, and the number of splits that have none."""

@@ -1,0 +1,45 @@
+"""Whether a run may have the output that it asks for."""
+
+from dataclasses import dataclass
+
+from redmr import store
+from redmr.errors import JobError
+from redmr.messages import Plan
+from redmr.store import occupancy
+from redmr.store.occupancy import Liveness, Occupancy
+from redmr.store.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Request:
+    """How a job is to be started."""
+
+    output: str
+    store: str | None = None
+    overwrite: bool = False
+    resume: bool = False
+    accept_code_change: bool = False
+    command: str | None = None
+    in_redis: Liveness | None = None  # given when the job is for a fleet
+
+
+def refuse_occupied(request: Request, found: Occupancy, old: Plan | None, rejoining: bool) -> None:
+    """`old` is the run to resume, and `rejoining` says that Redis still has it as unfinished."""
+    output = store.shown(request.output)
+    if request.store and store.contains(request.output, request.store):
+        raise JobError(f"the store {store.shown(request.store)} is inside the output; leave --store out instead")
+    if found.foreign:
+        names = ", ".join(found.foreign[:3]) + (", …" if len(found.foreign) > 3 else "")
+        raise JobError(f"the output {output} holds files that redmr did not write ({names}); choose another folder")
+    allowed = request.overwrite or (old is not None and old.baseline == found.version)
+    if found.manifest and not allowed:
+        option = "--overwrite" if request.command else "overwrite=True"
+        raise JobError(f"the output {output} already holds a result; add {option} to replace it")
+    for run in found.runs:
+        if not (rejoining and old and run.id == old.run.id) and occupancy.is_live(Workspace(run), request.in_redis):
+            raise JobError(f"the output {output} belongs to job {run.id}, which is still running")
+        if not (request.in_redis or request.resume) and occupancy.may_be_queued(Workspace(run)):
+            raise JobError(
+                f"the output {output} belongs to job {run.id}, which may be waiting for its fleet's workers; "
+                "give --redis or, if that Redis is gone, --resume"
+            )
