@@ -21,7 +21,6 @@ from redmr.planning import bundle, inputs, phases, resume
 from redmr.planning.admission import Request, refuse_occupied
 from redmr.planning.inputs import Split
 from redmr.store import File, commit, occupancy, workspace
-from redmr.store.occupancy import Liveness, Occupancy
 from redmr.store.workspace import Workspace
 
 __all__ = ["Prepared", "Request", "prepare"]
