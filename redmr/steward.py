@@ -1,16 +1,14 @@
 """A master's duties in the store: the live mark, the checkpoint, lists of inputs, and publishing."""
 
-import math
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import TypeVar
 
 import msgspec
 
 from redmr import settings, store
-from redmr.errors import DataError, JobFailed, RedmrError, StoreError, Unreachable
+from redmr.errors import DataError, JobFailed, RedmrError, StoreError
 from redmr.intent import draft_intent
 from redmr.messages import Ended, Plan, Run
 from redmr.schedule.commands import Discard, ListInputs
@@ -19,29 +17,12 @@ from redmr.status import Status
 from redmr.store import commit, manifest, occupancy, workspace
 from redmr.store.commit import Intent
 from redmr.store.manifest import Manifest
+from redmr.store.outage import patiently
 from redmr.store.workspace import Workspace
 from redmr.threads import every
 
-T = TypeVar("T")
-
 _CHECKPOINT_EVERY = 0.2
 _CHECKPOINT_WINS_PER_SECOND = 5000  # a checkpoint holds every win, so a large job's is written less often
-
-
-def patiently(action: Callable[[], T]) -> T:
-    """Sit out an outage of the store."""
-    away_since = math.inf
-    while True:
-        began = time.monotonic()
-        try:
-            return action()
-        except Unreachable:
-            now = time.monotonic()
-            # An action that got on for this long before it failed has met a new outage.
-            away_since = now if now - began > settings.OUTAGE_PATIENCE / 2 else min(away_since, now)
-            if now - away_since > settings.OUTAGE_PATIENCE:
-                raise
-            time.sleep(settings.OUTAGE_BACKOFF)
 
 
 class Steward:

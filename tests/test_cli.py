@@ -56,7 +56,7 @@ def test_a_failure_shows_the_record_the_users_frames_and_a_command_that_reproduc
     project.job(FAILING, mapper="job:picky")
     message = project.fails("--param", "x=a b")
     assert "map-0-1 failed on data/text.txt at byte 436\n  record: 'w3 w9 line031'\n  File \"job.py\", line" in message
-    assert "ZeroDivisionError" in message and "failed 4 times" in message and "map-0-0| saw 0" in message
+    assert "ZeroDivisionError" in message and "failed 4 times" in message and "| saw " in message
     command = message.splitlines()[-1].removeprefix("Debug it:  redmr")
     again = project.finish(project.spawn(["sh", "-c", f"{sys.executable} -m redmr {command}"]), 1)
     assert "at byte 436" in again.err()

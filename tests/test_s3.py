@@ -65,6 +65,13 @@ def test_throttling_and_server_errors_are_retried(project, bucket, proxy):
     assert lines_on_s3(f"{bucket}/out") == counted()
 
 
+def test_a_burst_of_server_errors_does_not_refuse_a_job(project, bucket, proxy):
+    refusals = iter([(500, "InternalError")] * 4)
+    proxy.refuse = lambda method, path: next(refusals, None) if method == "PUT" else None
+    project.job(output=f"{bucket}/out")
+    assert project.run()["state"] == "succeeded"
+
+
 def test_a_profile_gives_the_credentials_and_the_endpoint(project, minio, bucket, monkeypatch):
     settings_of_profile = "".join(
         f"{name.lower()} = {os.environ[name]}\n" for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")

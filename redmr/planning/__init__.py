@@ -21,6 +21,7 @@ from redmr.planning import bundle, inputs, phases, resume
 from redmr.planning.admission import Request, refuse_occupied
 from redmr.planning.inputs import Split
 from redmr.store import File, commit, occupancy, workspace
+from redmr.store.outage import patiently
 from redmr.store.workspace import Workspace
 
 __all__ = ["Prepared", "Request", "prepare"]
@@ -116,7 +117,8 @@ class _Planner:
             on_fleet=request.in_redis is not None,
             command=request.command,
         )
-        self._save(plan, packed, splits, fingerprint, inherited)
+        # The store has just answered, so a fault now is one that passes.
+        patiently(lambda: self._save(plan, packed, splits, fingerprint, inherited))
         return Prepared(plan, True, self._notices)
 
     def _list_files(self) -> dict[int, list[Piece]]:
