@@ -15,7 +15,7 @@ from redmr.cluster.pool import usable_cpus
 from redmr.store import manifest
 from tests import servers
 from tests.conftest import need
-from tests.project import TEXT, counted, family, is_gone
+from tests.project import TEXT, counted, is_gone
 from tests.servers import wait_for
 from tests.test_cli import PAUSING
 
@@ -316,9 +316,10 @@ def test_a_stock_rq_workers_task_ends_with_it_and_is_handed_back(project, redis,
     project.job(PAUSING, mapper="job:slow", backups=False)
     stock = project.spawn([sys.executable, "-m", "rq.cli", "worker", "redmr", "--url", redis.url])
     run = project.start("run", "--json")
-    project.paused("map")
-    everyone = family(stock)
+    task = project.paused("map")
+    ours = stock.children(recursive=True)  # RQ's own process can take a minute more, to join its pub/sub thread
+    assert task in ours
     getattr(stock, how)()
-    wait_for(lambda: all(map(is_gone, everyone)))
+    wait_for(lambda: all(map(is_gone, ours)))
     project.worker()
     assert json.loads(project.finish(run).out())["tasks"]["failures"] == 0 and project.lines() == counted()
