@@ -20,8 +20,9 @@ from redmr.execute.wire import Bundle, Finished, LastGasp
 from redmr.execute.work import Work, missing
 from redmr.messages import Attempt, AttemptLog, Outcome, Plan, Report, Result, Run
 from redmr.shuffle import files, frames, partition
+from redmr.shuffle.arrays import ones
 from redmr.shuffle.buffer import frame_weight
-from redmr.shuffle.columns import Block, ones
+from redmr.shuffle.columns import Block
 from redmr.shuffle.files import Fetch, InputLost
 from redmr.shuffle.scatter import Scatter
 from redmr.store import workspace

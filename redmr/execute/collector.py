@@ -7,7 +7,8 @@ from typing import Any
 
 from redmr import task
 from redmr.errors import Misuse, brief
-from redmr.shuffle.columns import IMMUTABLE, Block, ones, snapshot, to_column
+from redmr.shuffle.arrays import ones
+from redmr.shuffle.columns import IMMUTABLE, Block, is_pair, snapshot, to_column
 from redmr.shuffle.keys import key_column
 
 Sink = Callable[[Block], None]
@@ -19,7 +20,7 @@ _LOOK_EVERY = 512
 
 
 def as_pair(pair: Any) -> tuple[Any, Any]:
-    if not isinstance(pair, tuple | list) or len(pair) != 2:
+    if not is_pair(pair):
         raise Misuse(f"expected a (key, value) pair but got {brief(pair)}; write `yield key, value`") from None
     return pair[0], pair[1]
 
@@ -80,7 +81,7 @@ class Collector:
                 key, value = pair
             except (TypeError, ValueError):
                 key, value = as_pair(pair)
-            if value is not one or type(pair) is not tuple:
+            if value is not one:  # what unpacks to a key and 1 is no string, so it needs no closer look
                 self._values += [1] * len(keys)
                 return chain([pair], pairs)
             keys.append(key)

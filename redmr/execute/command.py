@@ -16,7 +16,8 @@ from redmr import settings, task, threads
 from redmr.errors import DataError, brief, signal_name
 from redmr.formats import cells, text
 from redmr.job import Command
-from redmr.shuffle.columns import BYTES, INT, STRING, Block, Column, content, join_bytes, to_column
+from redmr.shuffle.arrays import BYTES, INT, STRING, Column, content, join_bytes
+from redmr.shuffle.columns import Block, to_column
 from redmr.shuffle.groups import number_groups
 
 _COUNTER = re.compile(r"reporter:counter:([^,]*),(.*),\s*([+-]?\d+)\s*")
@@ -138,7 +139,7 @@ def _number(cell: str) -> int | float:
 
 def original_keys(returned: Column, given: Column) -> Column:
     """The keys that a combiner was given, in place of the text that it wrote them back as."""
-    given = given.take(number_groups(given)[1])
+    given = number_groups(given)[1]
     texts = cells.text_cells(given, raw_bytes=True)
     if len(texts.unique()) < len(texts):
         raise DataError("two different keys, such as 1 and '1', are the same text to the combiner's command")

@@ -16,6 +16,7 @@ from redmr.execute.work import Work
 from redmr.formats.pieces import Records
 from redmr.job import Command
 from redmr.shuffle import frames, groups, tables
+from redmr.shuffle.arrays import take
 from redmr.shuffle.columns import Block, objects
 from redmr.shuffle.files import Fetch
 from redmr.shuffle.gather import Gather
@@ -96,7 +97,7 @@ class _Census:
         if self._next < self.rows + len(block):
             rows = np.arange(self._next - self.rows, len(block), self._stride)
             self._next += len(rows) * self._stride
-            self._sample += objects(block.keys.take(rows))
+            self._sample += objects(take(block.keys, rows))
             while len(self._sample) > 500:
                 self._sample, self._stride = self._sample[::2], self._stride * 2 + 1
         self.rows += len(block)

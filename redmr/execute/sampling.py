@@ -16,7 +16,8 @@ from redmr.execute.feeds import Feed, FileFeed, StepFeed
 from redmr.execute.mapping import Mapping
 from redmr.execute.work import Work
 from redmr.formats.pieces import splits_at_bytes
-from redmr.shuffle.columns import BYTES, Block, Column
+from redmr.shuffle.arrays import Column, from_bytes
+from redmr.shuffle.columns import Block
 from redmr.shuffle.keys import order_bytes
 from redmr.shuffle.partition import range_bounds
 
@@ -117,7 +118,7 @@ class _Sample:
 
     def __init__(self, limit: int) -> None:
         self._limit, self._stride = limit, 1
-        self._parts: list[Column] = [pa.array([], BYTES)]
+        self._parts: list[Column] = [from_bytes([])]
         self.count = 0
 
     def add(self, block: Block) -> None:

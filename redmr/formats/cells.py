@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from redmr.errors import BadPair, DataError, brief
-from redmr.shuffle import columns, keys
-from redmr.shuffle.columns import BYTES, INT, STRING, Column, join_bytes
+from redmr.shuffle import arrays, columns, keys
+from redmr.shuffle.arrays import BYTES, INT, STRING, Column, join_bytes
 
 _AS_THEY_ARE = frozenset({str, int, bool, type(None)})
 _encoder = msgspec.json.Encoder()
@@ -23,11 +23,11 @@ _encoder = msgspec.json.Encoder()
 
 def split_lines(block: bytes) -> Column:
     """A bytes column of a block's lines, each of which must end in a line feed."""
-    return pc.split_pattern(columns.from_offsets(BYTES, np.array([0, len(block) - 1]), block), b"\n").flatten()
+    return pc.split_pattern(arrays.from_offsets(BYTES, np.array([0, len(block) - 1]), block), b"\n").flatten()
 
 
 def holds_any(column: Column, characters: bytes) -> bool:
-    text = columns.content(column).tobytes()
+    text = arrays.content(column).tobytes()
     return any(character in text for character in characters)
 
 
@@ -35,7 +35,7 @@ def json_cells(column: Column) -> Column:
     if not column.null_count:
         if column.type == INT:
             return column.cast(STRING).view(BYTES)
-        if column.type == STRING and columns.content(column).min(initial=32) >= 32 and not holds_any(column, b'"\\'):
+        if column.type == STRING and arrays.content(column).min(initial=32) >= 32 and not holds_any(column, b'"\\'):
             return join_bytes(b'"', column, b'"')
     items = columns.objects(column)
     if not columns.has_pickles(column.type):
@@ -45,7 +45,7 @@ def json_cells(column: Column) -> Column:
                 return split_lines(text)
         except TypeError:
             pass
-    return pa.array(list(map(to_json, items)), BYTES)
+    return arrays.from_bytes(list(map(to_json, items)))
 
 
 def to_json(item: Any) -> bytes:
@@ -103,7 +103,7 @@ def text_cells(column: Column, raw_bytes: bool = False) -> Column:
         return column.view(BYTES)
     if not may_hold_text(column):
         return json_cells(column)
-    return pa.array([_text(item, raw_bytes) for item in columns.objects(column)], BYTES)
+    return arrays.from_bytes([_text(item, raw_bytes) for item in columns.objects(column)])
 
 
 def may_hold_text(column: Column) -> bool:
@@ -129,7 +129,7 @@ def bare_cells(column: Column) -> Column:
         return column
     if column.type == INT or column.type == pa.null():
         return column.cast(STRING)
-    if column.type == columns.FLOAT and pc.all(pc.is_finite(column), skip_nulls=False).as_py():
+    if column.type == arrays.FLOAT and pc.all(pc.is_finite(column), skip_nulls=False).as_py():
         return json_cells(column).view(STRING)
     plain = map(_plain, columns.objects(column))
     cells = [item if item is None else utf8(item) if isinstance(item, str) else to_json(item) for item in plain]

@@ -18,7 +18,8 @@ from redmr.formats import csv_layout as layouts
 from redmr.formats.csv_layout import Layout
 from redmr.formats.pieces import Batch, Piece, Records, block_encoding, opened
 from redmr.job import Input
-from redmr.shuffle.columns import STRING, Column, content, join_bytes
+from redmr.shuffle.arrays import STRING, Column, content, join_bytes
+from redmr.shuffle.columns import to_column
 from redmr.shuffle.tables import widen
 from redmr.units import plural
 
@@ -165,7 +166,7 @@ def write_tables(
         file.write(content(join_bytes(*separated[1:], b"\n")).data)
 
     if header:
-        write([pa.array([name], STRING) for name in schema.names])
+        write([to_column([name]) for name in schema.names])
     for table in parts:
         write([cells.bare_cells(widen(column)) for column in table.columns])
 

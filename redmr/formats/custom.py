@@ -13,7 +13,7 @@ from redmr.formats import pairs
 from redmr.formats.pieces import Batch, Piece, Records
 from redmr.job import Input, NamedOutput
 from redmr.shuffle import frames
-from redmr.shuffle.columns import Block, snapshot, to_column
+from redmr.shuffle.columns import Block, is_pair, snapshot, to_column
 from redmr.shuffle.frames import Spool
 
 
@@ -29,7 +29,7 @@ def list_splits(reader: Any, path: str) -> list[tuple[bytes, tuple[str, ...]]]:
 def _read(piece: Piece, source: Input) -> Iterator[tuple[Any, Any]]:
     assert piece.content is not None
     for pair in source.format(piece.file.url).read(pickle.loads(piece.content)):
-        if not isinstance(pair, tuple | list) or len(pair) != 2:
+        if not is_pair(pair):
             raise DataError(f"the reader must yield (key, value) pairs, not {brief(pair)}")
         yield pair[0], pair[1]
 

@@ -8,7 +8,7 @@ from redmr import settings
 from redmr.errors import DataError
 from redmr.formats.pieces import Batch, Piece, Records, opened
 from redmr.job import Input
-from redmr.shuffle.columns import BYTES
+from redmr.shuffle.arrays import BYTES
 from redmr.units import show_size
 
 

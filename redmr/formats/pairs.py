@@ -11,7 +11,7 @@ from redmr.errors import CorruptFile, DataError, brief
 from redmr.formats.pieces import Batch, Piece, Records, opened
 from redmr.job import Input, NamedOutput, Pairs
 from redmr.shuffle import frames
-from redmr.shuffle.columns import Block, objects, snapshot, to_column
+from redmr.shuffle.columns import Block, is_pair, objects, snapshot, to_column
 from redmr.shuffle.tables import to_table
 
 EXTENSION = "pairs"
@@ -52,7 +52,7 @@ def write_all(file: BinaryIO, given: Pairs) -> str:
 
 
 def _snapshot_pair(pair: Any) -> tuple[Any, Any]:
-    if not isinstance(pair, tuple | list) or len(pair) != 2:
+    if not is_pair(pair):
         raise DataError(
             f"redmr.Pairs takes (key, value) pairs, not {brief(pair)}; try enumerate(items) or dict.items()"
         )

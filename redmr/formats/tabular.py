@@ -11,8 +11,9 @@ from redmr.errors import DataError, brief
 from redmr.formats import cells
 from redmr.formats.pieces import Piece
 from redmr.job import NamedOutput
-from redmr.shuffle import columns, frames
-from redmr.shuffle.columns import STRING, Block, Column
+from redmr.shuffle import arrays, columns, frames
+from redmr.shuffle.arrays import STRING, Column
+from redmr.shuffle.columns import Block
 from redmr.shuffle.frames import Spool
 from redmr.shuffle.tables import ordinary, widen
 
@@ -77,7 +78,7 @@ def unify(schemas: Iterable[Any]) -> Any:
         schemas = list(schemas)
         for name in {field.name for schema in schemas for field in schema}:
             kinds = {schema.field(name).type for schema in schemas if name in schema.names}
-            if {STRING, columns.BYTES} <= kinds:
+            if {STRING, arrays.BYTES} <= kinds:
                 raise pa.ArrowTypeError(f"{name} holds both text and bytes")
         return pa.unify_schemas(schemas, promote_options="permissive")
     except pa.ArrowException as error:

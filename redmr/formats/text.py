@@ -10,7 +10,8 @@ from redmr.errors import DataError
 from redmr.formats import cells, lines
 from redmr.formats.pieces import Batch, Piece, Records, block_encoding, opened
 from redmr.job import Input, NamedOutput
-from redmr.shuffle.columns import STRING, Block, content, join_bytes
+from redmr.shuffle.arrays import STRING, content, join_bytes
+from redmr.shuffle.columns import Block
 
 EXTENSION = "txt"
 

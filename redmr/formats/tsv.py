@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from redmr.formats import cells, text
 from redmr.formats.pieces import Piece
-from redmr.shuffle.columns import BYTES, STRING, Block, Column, objects
+from redmr.shuffle.arrays import STRING, Column, from_bytes
+from redmr.shuffle.columns import Block, objects
 
 EXTENSION = "tsv"
 
@@ -27,7 +27,7 @@ def _escaped(column: Column) -> Column:
         return column
     if not cells.may_hold_text(column):
         return cells.json_cells(column)
-    return pa.array([_escape(item) for item in objects(column)], BYTES)
+    return from_bytes([_escape(item) for item in objects(column)])
 
 
 def _escape(item: Any) -> bytes:

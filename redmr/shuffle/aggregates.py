@@ -7,11 +7,11 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from redmr.errors import DataError, brief
-from redmr.shuffle import columns
-from redmr.shuffle.columns import FLOAT, INT, Block, Column
+from redmr.shuffle import arrays, columns
+from redmr.shuffle.arrays import FLOAT, INT, Column
+from redmr.shuffle.columns import Block
 from redmr.shuffle.groups import in_memory_groups, number_groups
 from redmr.shuffle.keys import key_column
 
@@ -33,12 +33,14 @@ def aggregate(name: str, block: Block) -> Block:
     if not _numpy_agrees(name, block.values):
         with decimal.localcontext(prec=_DECIMAL_DIGITS):
             return Block.concat([_in_python(name, *batch) for batch in in_memory_groups(block, _ROWS_AS_OBJECTS)])
-    numbers, firsts = number_groups(block.keys)
+    numbers, distinct = number_groups(block.keys)
     values = block.values.to_numpy()
-    results = np.zeros(len(firsts), values.dtype) if name == "sum" else values[firsts]
+    results = np.zeros(len(distinct), values.dtype)
+    if name != "sum":
+        results[numbers] = values  # any of a group's own values will do to start from
     with np.errstate(all="ignore"):
         _UFUNCS[name].at(results, numbers, values)
-    return Block(block.keys.take(firsts), pa.array(results))
+    return Block(distinct, arrays.from_numbers(results))
 
 
 def _numpy_agrees(name: str, column: Column) -> bool:

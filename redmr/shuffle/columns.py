@@ -6,26 +6,22 @@ the fields "0", "1", ..., dicts a struct with their own keys, and anything else 
 
 import pickle
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
-from itertools import accumulate, chain, repeat
+from itertools import chain, repeat
 from operator import countOf, itemgetter
 from types import NoneType
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from redmr.errors import DataError, Misuse, brief
+from redmr.shuffle import arrays
+from redmr.shuffle.arrays import BYTES, FLOAT, INT, STRING, Column, Indexes
 
-Column: TypeAlias = Any  # a pyarrow.Array, which has no type stubs
-Indexes: TypeAlias = NDArray[np.int64]
-
-# The large types have 64-bit offsets; the others overflow at 2 GB.
-STRING, BYTES, INT, FLOAT = pa.large_string(), pa.large_binary(), pa.int64(), pa.float64()
 PICKLED = pa.struct([("redmr.pickle", BYTES)])
 
 _SCALARS = {str: STRING, bytes: BYTES, int: INT, float: FLOAT, bool: pa.bool_(), date: pa.date32(), NoneType: pa.null()}
@@ -40,6 +36,10 @@ class Pickled(bytes):
 IMMUTABLE = frozenset({*_SCALARS, datetime, Decimal, Pickled})
 _all_immutable = IMMUTABLE.issuperset
 _NOT_FLAT = object()
+
+
+def is_pair(item: Any) -> bool:
+    return isinstance(item, tuple | list) and len(item) == 2
 
 
 def snapshot(value: Any) -> Any:
@@ -90,20 +90,21 @@ def to_column(items: Sequence[Any]) -> Column:
 def typed_column(items: Sequence[Any]) -> Column | None:
     """A column without pickles at its top, or None if the items are not alike. Arrow is never left to infer."""
     kind = type(items[0]) if items else NoneType
-    if countOf(map(type, items), kind) != len(items):
+    if has_none := countOf(map(type, items), kind) != len(items):
         kinds = set(map(type, items)) - {NoneType}
         kind = kinds.pop()
         if kinds or kind not in _SCALARS:
             return None
     if kind in _SCALARS:
         try:
-            return pa.array(items, _SCALARS[kind])
+            return pa.array(items, _SCALARS[kind]) if has_none else _scalar_column(kind, items)
         except (OverflowError, UnicodeEncodeError, pa.ArrowInvalid):  # a huge int, a lone surrogate
             return None
     if kind is list:
         flat = typed_column(list(chain.from_iterable(items)))
-        offsets = pa.array(list(accumulate(map(len, items), initial=0)), INT)
-        return None if flat is None else pa.LargeListArray.from_arrays(offsets, flat)
+        return (
+            None if flat is None else pa.LargeListArray.from_arrays(arrays.from_numbers(arrays.offsets_of(items)), flat)
+        )
     if kind not in (tuple, dict) or not 0 < len(items[0]) <= _MAX_FIELDS:
         return None
     if kind is tuple:
@@ -118,20 +119,31 @@ def typed_column(items: Sequence[Any]) -> Column | None:
     return pa.StructArray.from_arrays(columns, names=list(map(str, fields)))
 
 
-def ones(count: int) -> Column:
-    return pa.array(np.ones(count, np.int64))
-
-
-def from_offsets(kind: Any, offsets: Indexes, data: Any) -> Column:
-    return pa.Array.from_buffers(kind, len(offsets) - 1, [None, pa.py_buffer(offsets), pa.py_buffer(data)])
+def _scalar_column(kind: type, items: Sequence[Any]) -> Column:
+    if kind is str:
+        if (text := "".join(items)).isascii():
+            return arrays.from_offsets(STRING, arrays.offsets_of(items), text.encode())
+        return arrays.from_bytes(list(map(str.encode, items))).view(STRING)
+    if kind is bytes:
+        return arrays.from_bytes(items)
+    if kind in (int, float):
+        return arrays.from_numbers(np.fromiter(items, np.int64 if kind is int else np.float64, len(items)))
+    return pa.nulls(len(items)) if kind is NoneType else pa.array(items, _SCALARS[kind])
 
 
 def _is_field_name(key: object) -> bool:
     return type(key) is str and key.isprintable() and key not in ("0", PICKLED[0].name)
 
 
-def _pickled_column(items: Iterable[Any]) -> Column:
-    return pa.StructArray.from_arrays([pa.array(list(map(_dumps, items)), BYTES)], fields=list(PICKLED))
+def _pickled_column(items: Sequence[Any]) -> Column:
+    if not countOf(map(type, items), Pickled):
+        with suppress(pickle.PicklingError, TypeError, AttributeError):
+            return from_pickles(arrays.from_bytes(list(map(pickle.dumps, items, repeat(5)))))
+    return from_pickles(arrays.from_bytes(list(map(_dumps, items))))
+
+
+def from_pickles(pickles: Column) -> Column:
+    return pa.StructArray.from_arrays([pickles], fields=list(PICKLED))
 
 
 def is_tuple(kind: Any) -> bool:
@@ -155,7 +167,7 @@ def objects(column: Column) -> list[Any]:
     if getattr(kind, "unit", None) == "ns" and pa.types.is_timestamp(kind):
         return _nanosecond_times(column)
     if kind in (INT, FLOAT):
-        return column.to_numpy().tolist()  # type: ignore[no-any-return]
+        return [column[0].as_py()] * len(column) if arrays.is_constant(column) else column.to_numpy().tolist()
     if kind == PICKLED:
         return list(map(pickle.loads, column.field(0).to_pylist()))
     if pa.types.is_struct(kind) and kind.num_fields:
@@ -180,6 +192,7 @@ def slices(items: list[Any], bounds: list[int]) -> list[list[Any]]:
 
 
 def concat(columns: Sequence[Column]) -> Column:
+    columns = [column for column in columns if len(column)] or columns[:1]
     if len(columns) == 1:
         return columns[0]
     kinds = {column.type for column in columns}
@@ -187,25 +200,16 @@ def concat(columns: Sequence[Column]) -> Column:
         return pa.concat_arrays(columns)
     if len(typed := kinds - {pa.null()}) == 1 and (kind := typed.pop()) in _SCALARS.values():
         return pa.concat_arrays([column.cast(kind) for column in columns])
+    # Containers of one shape are joined part by part, so that only the parts that differ are pickled.
+    if not any(column.null_count for column in columns):
+        if all(map(pa.types.is_large_list, kinds)):
+            lengths = np.concatenate([[0], *(np.diff(column.offsets.to_numpy()) for column in columns)])
+            items = concat([column.flatten() for column in columns])
+            return pa.LargeListArray.from_arrays(arrays.from_numbers(np.cumsum(lengths)), items)
+        if all(map(pa.types.is_struct, kinds)) and len({tuple(kind.names) for kind in kinds}) == 1:
+            fields = list(map(concat, zip(*(column.flatten() for column in columns))))
+            return pa.StructArray.from_arrays(fields, names=columns[0].type.names)
     return pa.concat_arrays([each if each.type == PICKLED else _pickled_column(objects(each)) for each in columns])
-
-
-def byte_buffers(column: Column) -> tuple[Indexes, NDArray[np.uint8]]:
-    """A string or bytes column's offsets, and the bytes that they index."""
-    _, offsets, data = column.buffers()
-    return np.frombuffer(offsets, np.int64, len(column) + 1, column.offset * 8), np.frombuffer(data or b"", np.uint8)
-
-
-def content(column: Column) -> NDArray[np.uint8]:
-    """A string or bytes column's items, end to end."""
-    offsets, data = byte_buffers(column)
-    return data[offsets[0] : offsets[-1]]
-
-
-def join_bytes(*parts: Column | bytes) -> Column:
-    """Row by row, the parts one after another."""
-    values = [pa.scalar(part, BYTES) if isinstance(part, bytes) else part.view(BYTES) for part in (*parts, b"")]
-    return pc.binary_join_element_wise(*values)
 
 
 @dataclass(frozen=True, slots=True)
@@ -226,7 +230,7 @@ class Block:
         return Block(self.keys[rows], self.values[rows])
 
     def take(self, rows: Indexes) -> "Block":
-        indexes = pa.array(rows)
+        indexes = arrays.from_numbers(rows)
         return Block(self.keys.take(indexes), self.values.take(indexes))
 
     def take_by(self, rows: Indexes, count: int) -> Iterator["Block"]:

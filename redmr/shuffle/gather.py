@@ -8,8 +8,9 @@ import pyarrow as pa
 from redmr import task
 from redmr.errors import BadPair, DataError
 from redmr.shuffle import frames, keys
+from redmr.shuffle.arrays import Column, join_bytes, take
 from redmr.shuffle.buffer import Buffer, Combine, frame_weight
-from redmr.shuffle.columns import Block, Column, join_bytes
+from redmr.shuffle.columns import Block
 from redmr.shuffle.frames import Spool
 from redmr.shuffle.groups import number_groups
 from redmr.shuffle.sorting import sort_bytes
@@ -58,8 +59,8 @@ class Gather:
         if not block:
             return
         if self._sort_values and not keys.is_exact(block.keys):  # before the values' order hides which came first
-            numbers, firsts = number_groups(block.keys)
-            block = Block(block.keys.take(firsts[numbers]), block.values)
+            numbers, distinct = number_groups(block.keys)
+            block = Block(take(distinct, numbers), block.values)
         order = sort_bytes(self._order(block) if self._sort_values else keys.sortable(block.keys))
         yield from block.take_by(order, block.rows_in(self._frame_weight))
 

@@ -8,29 +8,35 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from redmr.shuffle import columns, keys
-from redmr.shuffle.columns import Block, Column, Indexes
+from redmr.shuffle import arrays, columns, keys
+from redmr.shuffle.arrays import Column, Indexes, take
+from redmr.shuffle.columns import Block
 from redmr.shuffle.sorting import sort_numbers
 
 
-def number_groups(key_column: Column) -> tuple[Indexes, Indexes]:
-    """Each row's group, numbered as the groups first appear, and each group's first row."""
-    seen = keys.comparable(key_column).dictionary_encode()
+def number_groups(key_column: Column) -> tuple[Indexes, Column]:
+    """Each row's group, numbered as the groups first appear, and each group's first key."""
+    alike = keys.comparable(key_column)
+    seen = alike.dictionary_encode()
     numbers = seen.indices.to_numpy()
+    if alike is key_column:
+        return numbers, seen.dictionary
     highest = np.maximum.accumulate(numbers)
-    return numbers, np.flatnonzero(np.append(True, highest[1:] != highest[:-1]))
+    return numbers, take(key_column, np.flatnonzero(np.append(True, highest[1:] != highest[:-1])))
 
 
 def in_memory_groups(block: Block, rows: int) -> Iterator[tuple[list[Any], list[list[Any]]]]:
     """Each key with its values, as the keys first appear, about `rows` values at a time."""
-    numbers, firsts = number_groups(block.keys)
-    order, bounds = sort_numbers(numbers), np.append(0, np.cumsum(np.bincount(numbers)))
+    numbers, distinct = number_groups(block.keys)
+    order = None if arrays.is_constant(block.values) else sort_numbers(numbers)
+    bounds = np.append(0, np.cumsum(np.bincount(numbers)))
     first = 0
-    while first < len(firsts):
-        last = min(int(np.searchsorted(bounds, bounds[first] + rows)), len(firsts))
-        values = columns.objects(block.values.take(order[bounds[first] : bounds[last]]))
+    while first < len(distinct):
+        last = min(int(np.searchsorted(bounds, bounds[first] + rows)), len(distinct))
+        span = slice(bounds[first], bounds[last])
+        values = columns.objects(block.values[span] if order is None else take(block.values, order[span]))
         own_bounds = (bounds[first : last + 1] - bounds[first]).tolist()
-        yield columns.objects(block.keys.take(firsts[first:last])), columns.slices(values, own_bounds)
+        yield columns.objects(distinct[first:last]), columns.slices(values, own_bounds)
         first = last
 
 
@@ -64,11 +70,11 @@ def with_first_keys(stream: Iterable[Chunk]) -> Iterator[Block]:
         block = chunk.block
         foreign = chunk.continues and carried is not None and carried.type != block.keys.type
         if foreign or not keys.is_exact(block.keys):
-            firsts = block.keys.take(chunk.starts)
+            firsts = take(block.keys, chunk.starts)
             if chunk.continues:
                 firsts = columns.concat([carried, firsts[1:]])
             sizes = np.diff(chunk.starts, append=len(block))
-            block = Block(firsts.take(np.repeat(np.arange(len(firsts)), sizes)), block.values)
+            block = Block(take(firsts, np.repeat(np.arange(len(firsts)), sizes)), block.values)
         carried = block.keys[-1:]
         yield block
 
@@ -126,7 +132,7 @@ class Groups:
     def _load(self) -> None:
         self._keys, self._values, self._continues = [], [], False
         if chunk := next(self._chunks, None):
-            self._keys = columns.objects(chunk.block.keys.take(chunk.starts))
+            self._keys = columns.objects(take(chunk.block.keys, chunk.starts))
             bounds = [*chunk.starts.tolist(), len(chunk.block)]
             self._values = columns.slices(columns.objects(chunk.block.values), bounds)
             self._continues = chunk.continues

@@ -11,6 +11,7 @@ grouping look at nothing else, so two tasks always agree. A key's bytes are a ta
 import decimal
 import math
 import struct
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date, datetime, timedelta
@@ -22,8 +23,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from redmr.errors import BadPair, brief
-from redmr.shuffle import columns
-from redmr.shuffle.columns import BYTES, FLOAT, INT, PICKLED, STRING, Column, join_bytes
+from redmr.shuffle import arrays, columns
+from redmr.shuffle.arrays import BYTES, FLOAT, INT, STRING, Column, join_bytes
+from redmr.shuffle.columns import PICKLED
 
 NONE, NUMBER, TEXT, BINARY, DATE, NAIVE_TIME, AWARE_TIME, TUPLE = (bytes([tag]) for tag in range(1, 9))
 END = b"\0"
@@ -36,12 +38,15 @@ _NUMBER_LAYOUT = np.dtype([("tag", "u1"), ("double", ">u8"), ("gap", ">u2"), ("d
 _pack_number = struct.Struct(">cQH").pack
 _NUMERIC = (INT, FLOAT, pa.bool_())
 _KEY_TYPES = (str, bytes, int, float, Decimal, date, type(None))
+_PLAIN = frozenset(_KEY_TYPES)
 _INSTEAD: dict[type, str] = {list: "tuple(key)", dict: "tuple(sorted(key.items()))", bytearray: "bytes(key)"}
 _INSTEAD |= dict.fromkeys((set, frozenset), "tuple(sorted(key))")
 
 
 def plain_key(key: Any) -> Any:
     """The key with NumPy scalars as their Python twins. Anything that cannot be a key raises."""
+    if type(key) in _PLAIN or (type(key) is tuple and _PLAIN.issuperset(map(type, key))):
+        return key
     if isinstance(key, np.generic):
         if isinstance(key, np.datetime64) and (coarser := key.astype("datetime64[us]")) == key:
             key = coarser if isinstance(key.item(), int) else key
@@ -70,12 +75,13 @@ def key_column(keys: Sequence[Any]) -> Column:
 
 
 def _short_strings(keys: Sequence[str]) -> Column:
-    """Two joins check the types, find the lengths and copy the text, in half the time that Arrow takes for words."""
-    marked, text = np.frombuffer("\0".join(keys).encode(), np.uint8), "".join(keys).encode()
-    offsets = np.arange(1, -len(keys), -1)
-    offsets[1:-1] += np.flatnonzero(marked == 0).reshape(len(keys) - 1)  # raises if a key holds a zero of its own
-    offsets[0], offsets[-1] = 0, len(text)
-    return columns.from_offsets(STRING, offsets, text)
+    """One join checks the types, marks the ends and copies the text. Every other item of `spaced` is a mark."""
+    marked = "\0".join(keys).encode()
+    ends = np.flatnonzero(np.frombuffer(marked, np.uint8) == 0).reshape(len(keys) - 1)  # raises if a key holds a zero
+    offsets = np.empty(2 * len(keys), np.int64)
+    offsets[0], offsets[1:-1:2], offsets[2::2], offsets[-1] = 0, ends, ends + 1, len(marked)
+    spaced = arrays.from_offsets(STRING, offsets, marked)
+    return arrays.take(spaced, np.arange(0, len(spaced), 2))
 
 
 def holds_only_keys(kind: Any) -> bool:
@@ -135,7 +141,7 @@ def order_bytes(column: Column, nested: bool = False) -> Column:
         if tag := own_tag(column):
             if not nested:
                 return join_bytes(tag, column)
-            if not columns.content(column).all():
+            if not arrays.content(column).all():
                 column = pc.replace_substring(column.view(BYTES), b"\0", b"\0\xff")
             return join_bytes(tag, column, END)
         if kind in _NUMERIC:
@@ -144,12 +150,11 @@ def order_bytes(column: Column, nested: bool = False) -> Column:
             return join_bytes(TUPLE, *(order_bytes(item, nested=True) for item in column.flatten()), END)
     if kind == PICKLED:  # keys repeat, so each different pickle is opened once
         seen = column.field(0).dictionary_encode()
-        distinct = pa.StructArray.from_arrays([seen.dictionary], fields=list(PICKLED))
-        return _encode_each(distinct, nested).take(seen.indices)
+        return _encode_by_type(columns.objects(columns.from_pickles(seen.dictionary)), nested).take(seen.indices)
     if kind in (STRING, pa.date32()):
         seen = column.dictionary_encode("encode")
-        return _encode_each(seen.dictionary, nested).take(seen.indices)
-    return _encode_each(column, nested)
+        return _encode_each(columns.objects(seen.dictionary), nested).take(seen.indices)
+    return _encode_each(columns.objects(column), nested)
 
 
 def own_tag(column: Column) -> bytes:
@@ -162,8 +167,23 @@ def sortable(column: Column) -> Column:
     return column.view(BYTES) if own_tag(column) else order_bytes(column)
 
 
-def _encode_each(column: Column, nested: bool) -> Column:
-    return pa.array([encode(key, nested) for key in columns.objects(column)], BYTES)
+def _encode_each(keys: list[Any], nested: bool) -> Column:
+    return arrays.from_bytes([encode(key, nested) for key in keys])
+
+
+def _encode_by_type(keys: list[Any], nested: bool) -> Column:
+    """Mixed keys are mostly of a few types, each of which makes a column."""
+    rows: defaultdict[type, list[int]] = defaultdict(list)
+    for row, key in enumerate(keys):
+        rows[type(key)].append(row)
+    if len(rows) < 2:
+        return _encode_each(keys, nested)
+    parts = []
+    for some in rows.values():
+        alike = [keys[row] for row in some]
+        column = columns.typed_column(alike)
+        parts.append(_encode_each(alike, nested) if column is None else order_bytes(column, nested))
+    return arrays.take(pa.concat_arrays(parts), np.argsort(np.concatenate(list(rows.values())), kind="stable"))
 
 
 def _encode_numbers(numbers: Any) -> Column:
@@ -179,7 +199,7 @@ def _encode_numbers(numbers: Any) -> Column:
         rows["gap"] = numbers - within.astype(np.int64) - (nearest - within).astype(np.int64) + _NO_GAP
     else:
         rows["double"][np.isnan(nearest)] = _ALL_BITS
-    return columns.from_offsets(BYTES, np.arange(len(rows) + 1) * rows.itemsize, rows.view(np.uint8))
+    return arrays.from_offsets(BYTES, np.arange(len(rows) + 1) * rows.itemsize, rows.view(np.uint8))
 
 
 def is_exact(column: Column) -> bool:

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from redmr.errors import DataError, brief
-from redmr.shuffle import columns
-from redmr.shuffle.columns import Column, Indexes
+from redmr.shuffle import arrays, columns
+from redmr.shuffle.arrays import Column, Indexes
 from redmr.shuffle.groups import number_groups
 from redmr.shuffle.keys import order_bytes, own_tag, sortable
 from redmr.shuffle.sorting import hash_bytes, sort_bytes
@@ -36,7 +36,7 @@ def range_bounds(sample: Column, reducers: int) -> Column:
     """The order bytes at which each partition but the first starts, given those of a sample of keys."""
     if not len(sample):
         return sample
-    return sample.take(sort_bytes(sample)[np.arange(1, reducers) * len(sample) // reducers])
+    return arrays.take(sample, sort_bytes(sample)[np.arange(1, reducers) * len(sample) // reducers])
 
 
 def by_range(bounds: Column) -> Partitioner:
@@ -67,7 +67,7 @@ def by_function(function: Callable[[Any, int], Any], reducers: int) -> Partition
         return operator.index(chosen)
 
     def partition(keys: Column) -> Indexes:
-        numbers, firsts = number_groups(keys)
-        return np.array([choose(key) for key in columns.objects(keys.take(firsts))], np.int64)[numbers]
+        numbers, distinct = number_groups(keys)
+        return np.array([choose(key) for key in columns.objects(distinct)], np.int64)[numbers]
 
     return partition

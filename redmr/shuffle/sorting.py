@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from redmr.shuffle.columns import Column, Indexes, byte_buffers
+from redmr.shuffle.arrays import Column, Indexes, byte_buffers, take
 
 Words = NDArray[np.uint64]
 
@@ -37,12 +37,15 @@ def sort_numbers(numbers: NDArray[Any]) -> Indexes:
     return _sort_packed(numbers.astype(np.uint64) << np.uint64(bits), bits)[0]
 
 
+def _shared_length(column: Column) -> int:
+    return len(os.path.commonprefix(list(pc.min_max(column).as_py().values())))  # noqa: RUF071
+
+
 def sort_bytes(column: Column) -> Indexes:
     """The stable order of byte strings: by their first bytes past the common prefix, and then the ties in full."""
     if len(column) < 2:
         return np.arange(len(column))
-    extremes = pc.min_max(column).as_py()
-    shared = len(os.path.commonprefix([extremes["min"], extremes["max"]]))  # noqa: RUF071
+    shared = _shared_length(column[:64]) and _shared_length(column)  # a few keys mostly show that there is none
     offsets, data = byte_buffers(column)
     words = _words(data, offsets[:-1] + shared, np.diff(offsets) - shared)
     bits = len(column).bit_length()
@@ -52,7 +55,7 @@ def sort_bytes(column: Column) -> Indexes:
     tied = np.flatnonzero(np.append(same, False) | np.append(False, same))
     if len(tied):
         rows = order[tied]
-        seen = column.take(rows).dictionary_encode()
+        seen = take(column, rows).dictionary_encode()
         ranks = np.empty(len(seen.dictionary), np.int64)
         ranks[pc.sort_indices(seen.dictionary).to_numpy()] = np.arange(len(ranks))
         order[tied] = rows[sort_numbers(ranks[seen.indices.to_numpy()])]

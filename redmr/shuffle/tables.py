@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 
 from redmr.errors import DataError, brief
 from redmr.shuffle import columns, keys
-from redmr.shuffle.columns import BYTES, FLOAT, INT, STRING, Block, Column
+from redmr.shuffle.arrays import BYTES, FLOAT, INT, STRING, Column
+from redmr.shuffle.columns import Block
 
 _WIDEST = [
     (STRING, (pa.types.is_string, pa.types.is_string_view)),

@@ -1,0 +1,76 @@
+"""Arrow arrays made from buffers, and seen as buffers.
+
+`pa.array` imports pandas wherever that is installed, which takes longer than a small job does. These do not.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import chain
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+Column: TypeAlias = Any  # a pyarrow.Array, which has no type stubs
+Indexes: TypeAlias = NDArray[np.int64]
+
+# The large types have 64-bit offsets; the others overflow at 2 GB.
+STRING, BYTES, INT, FLOAT = pa.large_string(), pa.large_binary(), pa.int64(), pa.float64()
+
+
+def from_numbers(numbers: NDArray[Any]) -> Column:
+    data = pa.py_buffer(np.ascontiguousarray(numbers))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), [None, data])
+
+
+def from_bytes(items: Sequence[bytes]) -> Column:
+    return from_offsets(BYTES, offsets_of(items), b"".join(items))
+
+
+def from_offsets(kind: Any, offsets: Indexes, data: Any) -> Column:
+    return pa.Array.from_buffers(kind, len(offsets) - 1, [None, pa.py_buffer(offsets), pa.py_buffer(data)])
+
+
+def offsets_of(items: Sequence[Any]) -> Indexes:
+    return np.cumsum(np.fromiter(chain([0], map(len, items)), np.int64, len(items) + 1))
+
+
+def ones(count: int) -> Column:
+    return from_numbers(np.ones(count, np.int64))
+
+
+def take(column: Column, rows: Indexes) -> Column:
+    return column.take(from_numbers(rows))
+
+
+def is_constant(column: Column) -> bool:
+    """Whether it is one integer throughout, as the values of a count are."""
+    if column.type != INT or column.null_count or not len(column):
+        return False
+    numbers = column.to_numpy()
+    return bool(numbers[0] == numbers[-1] and numbers.min() == numbers.max())
+
+
+def byte_buffers(column: Column) -> tuple[Indexes, NDArray[np.uint8]]:
+    """A string or bytes column's offsets, and the bytes that they index."""
+    _, offsets, data = column.buffers()
+    return np.frombuffer(offsets, np.int64, len(column) + 1, column.offset * 8), np.frombuffer(data or b"", np.uint8)
+
+
+def content(column: Column) -> NDArray[np.uint8]:
+    """A string or bytes column's items, end to end."""
+    offsets, data = byte_buffers(column)
+    return data[offsets[0] : offsets[-1]]
+
+
+def join_bytes(*parts: Column | bytes) -> Column:
+    """Row by row, the parts one after another."""
+    values = [_scalar(part) if isinstance(part, bytes) else part.view(BYTES) for part in (*parts, b"")]
+    return pc.binary_join_element_wise(*values)
+
+
+@lru_cache
+def _scalar(text: bytes) -> Any:
+    return from_bytes([text])[0]
