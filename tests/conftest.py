@@ -7,7 +7,7 @@ import hypothesis
 import pytest
 
 import redmr
-from redmr.execute.process import Nursery
+from redmr.execute.nursery import Nursery
 from redmr.local import LocalRun
 from redmr.planning import Request, prepare
 from tests import servers

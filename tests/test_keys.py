@@ -50,3 +50,9 @@ def test_the_hash_spreads_similar_keys_evenly():
 def test_numpy_scalars_are_their_python_twins():
     given = [np.int32(3), np.float32(0.5), np.str_("a"), (np.bool_(True),), np.datetime64("2030-01-02")]
     assert repr(columns.objects(keys.key_column(given))) == "[3, 0.5, 'a', (True,), datetime.date(2030, 1, 2)]"
+
+
+def test_containers_of_one_shape_are_joined_without_pickles():
+    blocks = [[(0.5, [])], [(1.5, ["a"]), (2.5, [])], [(None, [None])]]
+    joined = columns.concat(list(map(columns.to_column, blocks)))
+    assert columns.objects(joined) == list(itertools.chain(*blocks)) and not columns.has_pickles(joined.type)

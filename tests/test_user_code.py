@@ -42,6 +42,15 @@ def test_equal_numbers_are_one_group_and_show_as_the_first(run, files, reducers)
     assert repr(sorted(result.pairs())) == "[(1, 2), (3, 2), (4, 2)]"
 
 
+@pytest.mark.parametrize("reducer", ["sum", "job:report"])
+def test_a_plain_job_does_not_wait_for_pandas_to_be_imported(project, reducer):
+    """Arrow imports it, if it is installed, for the most ordinary calls."""
+    project.job("def report(key, values):\n    yield key, [(1.5, b'x')]", reducer=reducer, partitioner="range")
+    project.write("pandas.py", "import os\nos.mkdir(__import__('redmr').task.params['marks'] + '/pandas')")
+    project.run()
+    assert len(project.lines()) == 131 and not (project.marks / "pandas").exists()
+
+
 def test_all_nans_are_one_group(run, files):
     folder = files({"a": "7.5\nfloat('nan')\n", "b": "-float('nan')\n"})
     (low, one), (nan, two) = run(input=folder, mapper=evaluated, reducer="sum", split_size=17).pairs()

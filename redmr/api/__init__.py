@@ -11,6 +11,7 @@ from redmr.api import launch
 from redmr.api.launch import Options
 from redmr.api.result import Result
 from redmr.errors import JobError, RedmrError
+from redmr.execute.nursery import Nursery
 from redmr.job import Job
 from redmr.status import Status
 from redmr.watch import Watcher
@@ -47,7 +48,7 @@ def run(
             result = Result(launch.run_locally(job, output, options))
         else:
             watcher = Watcher(_to_stderr)
-            with launch.running(job, output, options, watcher) as (fleet, follower):
+            with launch.running(job, output, options, watcher, Nursery()) as (fleet, follower):
                 status = follower.wait(launch.NoWorkerNotice(fleet, options, watcher.say))
             result = Result(status)
     except BaseException:
@@ -76,7 +77,7 @@ def submit(
     options = Options.of(redis=redis, store=store, queue=queue, prefix=prefix, **flags)
     if not (job.output.path or options.store):
         raise JobError("a submitted job needs an `output`, or a `store` to keep its result in")
-    return Handle(launch.submitted(job, launch.choose_output(job, options), options, _to_stderr))
+    return Handle(launch.submitted(job, launch.choose_output(job, options), options, _to_stderr, Nursery()))
 
 
 class Handle:

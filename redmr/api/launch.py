@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from redmr import settings, store
 from redmr.cluster.embedded import EmbeddedRedis
 from redmr.errors import JobError, RedmrError, redact
-from redmr.execute.process import Nursery
+from redmr.execute.nursery import Nursery
 from redmr.job import Job
 from redmr.status import Status
 from redmr.watch import Watcher
@@ -95,14 +95,16 @@ def redis_faults() -> Iterator[None]:
 
 
 @contextmanager
-def running(job: Job, output: str, options: Options, watcher: Watcher) -> Iterator[tuple["Fleet", "Follower"]]:
+def running(
+    job: Job, output: str, options: Options, watcher: Watcher, nursery: Nursery
+) -> Iterator[tuple["Fleet", "Follower"]]:
     """The job runs, with this process as its master, for as long as the block lasts. Leaving early cancels it."""
     private = not options.redis
     if options.workers is not None and options.workers < private:
         raise JobError("--workers must be at least 1, unless --redis names a fleet")
     with ExitStack() as stack:
         # Both start up while this process imports the rest of what it needs.
-        nursery = stack.enter_context(Nursery().start())
+        stack.enter_context(nursery.start())
         server = stack.enter_context(EmbeddedRedis()) if private else None
         from redmr.cluster.client import Follower
         from redmr.cluster.pool import Pool, usable_cpus
@@ -152,8 +154,8 @@ class NoWorkerNotice:
                 self._say(redact(f"{problem}; start one with:  redmr worker --redis {self._options.redis}{flags}"))
 
 
-def submitted(job: Job, output: str, options: Options, say: Callable[[str], None]) -> "Follower":
-    with Nursery().start() as nursery, redis_faults():
+def submitted(job: Job, output: str, options: Options, say: Callable[[str], None], nursery: Nursery) -> "Follower":
+    with nursery.start(), redis_faults():
         from redmr.cluster.client import Follower, enter
 
         fleet = options.fleet()

@@ -11,7 +11,7 @@ import click
 from redmr import settings
 from redmr.api.launch import Options
 from redmr.cli import options
-from redmr.execute.process import Nursery
+from redmr.execute.nursery import Nursery
 
 log = logging.getLogger("redmr")
 

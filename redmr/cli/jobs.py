@@ -15,11 +15,13 @@ from redmr.cli import options
 from redmr.cli.display import Display, harmless, print_json, summary
 from redmr.cli.overrides import load_job
 from redmr.errors import JobFailed
+from redmr.execute.nursery import Nursery
 from redmr.job import Job
 from redmr.status import Status
 from redmr.watch import Watcher, explain
 
 _LOGS_IN_REPORT = 300
+_pass_nursery = click.make_pass_decorator(Nursery, ensure=True)
 
 
 @click.command()
@@ -31,7 +33,10 @@ _LOGS_IN_REPORT = 300
 @click.option("--local", is_flag=True, help="Run in this one process, for debuggers and profilers.")
 @click.option("--task", metavar="ID", help="Run this task alone, as with --local, and print its pairs.")
 @click.option("--pdb", is_flag=True, help="Run as with --local, and debug an exception where it was raised.")
+@_pass_nursery
 def run(
+    nursery: Nursery,
+    /,
     job_file: str,
     inputs: tuple[str, ...],
     output: str | None,
@@ -55,6 +60,7 @@ def run(
     if report and not os.path.isdir(os.path.dirname(report) or "."):
         raise click.UsageError(f"--report: the folder of {report} does not exist")
     if local:
+        nursery.close()
         _fix_hash_seed()
     job, command = load_job(job_file, inputs, output, params)
     chosen = Options.of(command=command, **given)
@@ -63,15 +69,16 @@ def run(
     if local:
         _run_locally(job, chosen, task, pdb, as_json)
     else:
-        _run(job, chosen, as_json, ui, report)
+        _run(job, chosen, nursery, as_json, ui, report)
 
 
-def _run(job: Job, chosen: Options, as_json: bool, ui: bool, report: str | None) -> None:
+def _run(job: Job, chosen: Options, nursery: Nursery, as_json: bool, ui: bool, report: str | None) -> None:
     interrupted = False
     with ExitStack() as stack:
         display = stack.enter_context(Display())
         watcher = Watcher(display.say, _LOGS_IN_REPORT if report or ui else 0)
-        fleet, follower = stack.enter_context(launch.running(job, launch.choose_output(job, chosen), chosen, watcher))
+        output = launch.choose_output(job, chosen)
+        fleet, follower = stack.enter_context(launch.running(job, output, chosen, watcher, nursery))
         try:
             if chosen.redis:
                 display.say(f"job {follower.ledger.id}")
@@ -136,7 +143,16 @@ def _run_locally(job: Job, chosen: Options, task: str | None, pdb: bool, as_json
 
 @click.command()
 @options.job
-def submit(job_file: str, inputs: tuple[str, ...], output: str | None, params: tuple[str, ...], **given: Any) -> None:
+@_pass_nursery
+def submit(
+    nursery: Nursery,
+    /,
+    job_file: str,
+    inputs: tuple[str, ...],
+    output: str | None,
+    params: tuple[str, ...],
+    **given: Any,
+) -> None:
     """Hand a job to a fleet, print its id and return.
 
     \b
@@ -145,7 +161,7 @@ def submit(job_file: str, inputs: tuple[str, ...], output: str | None, params: t
     """
     job, command = load_job(job_file, inputs, output, params)
     chosen = Options.of(command=command, **given)
-    click.echo(launch.submitted(job, launch.choose_output(job, chosen), chosen, Display().say).ledger.id)
+    click.echo(launch.submitted(job, launch.choose_output(job, chosen), chosen, Display().say, nursery).ledger.id)
 
 
 @click.command()

@@ -13,7 +13,7 @@ from redmr.cluster.connection import RedisError
 from redmr.cluster.fleet import Fleet
 from redmr.cluster.ledger import Ledger, new_token
 from redmr.cluster.master import Master
-from redmr.execute.process import Nursery
+from redmr.execute.nursery import Nursery
 from redmr.messages import Run, WorkerInfo
 
 log = logging.getLogger("redmr")

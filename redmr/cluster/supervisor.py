@@ -14,7 +14,8 @@ from redmr import settings, threads
 from redmr.cluster.connection import RedisError, patiently
 from redmr.cluster.ledger import Commit, Ledger, NoTask, new_token
 from redmr.errors import RedmrError
-from redmr.execute.process import Child, Died, Nursery
+from redmr.execute.nursery import Nursery
+from redmr.execute.process import Child, Died
 from redmr.execute.wire import Assignment, Beat, Finished
 from redmr.messages import CRASH_DUMP, Attempt, AttemptLog, Outcome, Progress, Result, Run, WorkerInfo
 from redmr.store import workspace

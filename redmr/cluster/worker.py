@@ -16,7 +16,7 @@ from redmr.cluster.station import PATROL_EVERY, Station, describe_worker, log
 from redmr.cluster.supervisor import Shift, Supervisor
 from redmr.cluster.tickets import Tickets
 from redmr.errors import Unreachable
-from redmr.execute.process import Nursery
+from redmr.execute.nursery import Nursery
 
 _STOCK_TIME_SLICE = 3.0  # a stock worker starts its processes anew for each ticket
 

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -16,8 +17,8 @@ from redmr import settings, task, threads
 from redmr.errors import DataError, brief, signal_name
 from redmr.formats import cells, text
 from redmr.job import Command
-from redmr.shuffle.arrays import BYTES, INT, STRING, Column, content, join_bytes
-from redmr.shuffle.columns import Block, to_column
+from redmr.shuffle.arrays import BYTES, INT, STRING, Column, content, join_bytes, take, to_numbers
+from redmr.shuffle.columns import Block, concat, to_column
 from redmr.shuffle.groups import number_groups
 
 _COUNTER = re.compile(r"reporter:counter:([^,]*),(.*),\s*([+-]?\d+)\s*")
@@ -118,9 +119,10 @@ def _parse(block: bytes) -> Block:
     except pa.ArrowInvalid:
         raise DataError("the command wrote bytes that are not UTF-8") from None
     parts = pc.split_pattern(lines, "\t", max_splits=1)
-    offsets = parts.offsets.to_numpy()
-    values = parts.values.take(pa.array(offsets[1:] - 1, mask=offsets[1:] - offsets[:-1] == 1))
-    return Block(parts.values.take(offsets[:-1]), values.fill_null(""))
+    offsets = to_numbers(parts.offsets)
+    cells_and_blank = concat([parts.values, to_column([""])])
+    values = take(cells_and_blank, np.where(np.diff(offsets) == 1, len(parts.values), offsets[1:] - 1))
+    return Block(take(parts.values, offsets[:-1]), values)
 
 
 def as_numbers(block: Block) -> Block:

@@ -1,96 +1,81 @@
-"""A process that has imported the engine and no user code, and forks a child whenever it is asked.
+"""Where children come from. This imports little, so that a command can start its fork server before all else."""
 
-A fresh interpreter takes a third of a second, and a fork a few milliseconds. The asker cannot fork itself: it has
-threads, and perhaps the wrong PYTHONHASHSEED. Each child has a lifeline to its asker. When that closes, the child's
-whole process group is killed; when the child dies first, its exit status is sent down the line.
-"""
-
-import ctypes
-import gc
 import os
-import select
-import shutil
-import signal
 import socket
+import subprocess
 import sys
-import tempfile
-import traceback
+import threading
 from contextlib import suppress
-from multiprocessing.connection import Connection
-from typing import NoReturn
 
-import pyarrow as pa
-
-from redmr.execute import child
-from redmr.execute.wire import LastGasp
-
-_PR_SET_PDEATHSIG = 1
-
-
-def main(descriptor: int) -> NoReturn:
-    pa.set_cpu_count(1)  # a slot is one core
-    gc.freeze()
-    control = socket.socket(fileno=descriptor)
-    deaths, alarm = socket.socketpair()
-    alarm.setblocking(False)
-    signal.set_wakeup_fd(alarm.fileno(), warn_on_full_buffer=False)
-    signal.signal(signal.SIGCHLD, lambda *_: None)
-    children: dict[int, tuple[socket.socket, str]] = {}
-
-    def bury(pid: int) -> None:
-        lifeline, folder = children.pop(pid)
-        for kill in (os.killpg, os.kill):
-            with suppress(ProcessLookupError, PermissionError):
-                kill(pid, signal.SIGKILL)
-        _, status = os.waitpid(pid, 0)
-        shutil.rmtree(folder, ignore_errors=True)
-        with suppress(OSError), lifeline:
-            lifeline.sendall(str(os.waitstatus_to_exitcode(status)).encode())
-
-    while True:
-        watched = select.poll()
-        for each in (control, deaths, *(lifeline for lifeline, _ in children.values())):
-            watched.register(each, select.POLLIN)
-        ready = {number for number, _ in watched.poll()}
-        if deaths.fileno() in ready:
-            deaths.recv(4096)
-        for pid, (lifeline, _) in list(children.items()):
-            if lifeline.fileno() in ready or os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
-                bury(pid)
-        if control.fileno() in ready:
-            message, descriptors, _, _ = socket.recv_fds(control, 1, 5)
-            if not message:
-                break
-            lifeline, folder = socket.socket(fileno=descriptors[0]), tempfile.mkdtemp(prefix="redmr-")
-            if not (pid := os.fork()):
-                signal.set_wakeup_fd(-1)
-                for each in (control, deaths, alarm, lifeline, *(line for line, _ in children.values())):
-                    each.close()
-                _be_child(*descriptors[1:], folder=folder)
-            children[pid] = lifeline, folder
-            for number in descriptors[1:]:
-                os.close(number)
-    for pid in list(children):
-        bury(pid)
-    os._exit(0)
+_BOOT = """\
+import gc, sys
+gc.disable()
+sys.path += [path for path in sys.argv[2:] if path not in sys.path]
+from redmr.execute.fork_server import main  # the process that forks redmr's children
+gc.enable()
+main(int(sys.argv[1]))
+"""
+_ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "POLARS_MAX_THREADS"), "1")
+# A task frees and allocates the same large buffers again and again. By default each goes back to the kernel.
+_KEEP_MEMORY = {
+    "MIMALLOC_PURGE_DELAY": "10000",
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**26),
+}
+_WITHHELD = ("REDMR_REDIS_URL", "RQ_REDIS_URL")
 
 
-def _be_child(*descriptors: int, folder: str) -> NoReturn:
-    channel, stdout, stderr, gasp = descriptors
-    try:
-        os.setpgid(0, 0)
-        if sys.platform == "linux":
-            ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        for number in descriptors:
-            os.set_inheritable(number, False)
-        os.dup2(stdout, 1)
-        os.dup2(stderr, 2)
-        sys.stdout, sys.stderr = (
-            open(number, "w", buffering=1, encoding="utf-8", errors="backslashreplace", closefd=False)  # noqa: SIM115
-            for number in (1, 2)
-        )
-        child.serve(Connection(channel), LastGasp(gasp), folder)
-    except BaseException:
-        traceback.print_exc()
-    os._exit(1)
+class Nursery:
+    """Starts the fork server, and again if it dies. It ends when this process does, however that happens."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._process: subprocess.Popen[bytes] | None = None
+        self._control: socket.socket
+        self._has_forked = False
+
+    def start(self) -> "Nursery":
+        if self._process and self._process.poll() is None:
+            return self
+        self.close()
+        self._control, theirs = socket.socketpair()
+        inherited = {name: value for name, value in os.environ.items() if name not in _WITHHELD}
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-c", _BOOT, str(theirs.fileno()), *map(os.path.abspath, sys.path)],
+                env=_ONE_THREAD | _KEEP_MEMORY | inherited | {"PYTHONHASHSEED": "0"},
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,  # Ctrl-C is for whoever started it to handle
+            )
+        return self
+
+    def fork(self, descriptors: list[int]) -> None:
+        with self._lock, suppress(OSError):  # if it has just died, the child is seen to be dead at birth
+            self.start()
+            self._has_forked = True
+            socket.send_fds(self._control, [b"!"], descriptors)
+
+    def await_death(self) -> None:
+        """Its children's lifelines close before it is seen to be dead, and no fork should be asked of it then."""
+        with suppress(subprocess.TimeoutExpired):
+            if process := self._process:
+                process.wait(1)
+
+    def close(self) -> None:
+        if process := self._process:
+            self._process = None
+            with suppress(OSError), self._control:
+                self._control.shutdown(socket.SHUT_RDWR)
+            try:
+                process.wait(5 if self._has_forked else 0)  # with no child to bury, it need not finish starting
+            except subprocess.TimeoutExpired:
+                process.kill()
+                process.wait()
+
+    def __enter__(self) -> "Nursery":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

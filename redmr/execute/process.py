@@ -4,88 +4,15 @@ import os
 import select
 import signal
 import socket
-import subprocess
-import sys
 import tempfile
-import threading
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
 from redmr import settings
 from redmr.errors import redact, signal_name
 from redmr.execute import wire
+from redmr.execute.nursery import Nursery
 from redmr.execute.wire import Assignment, Beat, Finished, Inspected, Inspection, LastGasp
-
-_BOOT = """\
-import gc, sys
-gc.disable()
-sys.path += [path for path in sys.argv[2:] if path not in sys.path]
-from redmr.execute.nursery import main  # the process that forks redmr's children
-gc.enable()
-main(int(sys.argv[1]))
-"""
-_ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "POLARS_MAX_THREADS"), "1")
-# A task frees and allocates the same large buffers again and again. By default each goes back to the kernel.
-_KEEP_MEMORY = {
-    "MIMALLOC_PURGE_DELAY": "10000",
-    "MALLOC_MMAP_THRESHOLD_": str(2**25),
-    "MALLOC_TRIM_THRESHOLD_": str(2**26),
-}
-_WITHHELD = ("REDMR_REDIS_URL", "RQ_REDIS_URL")
-
-
-class Nursery:
-    """Starts the nursery process, and again if it dies. It ends when this process does, however that happens."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._process: subprocess.Popen[bytes] | None = None
-        self._control: socket.socket
-
-    def start(self) -> "Nursery":
-        if self._process and self._process.poll() is None:
-            return self
-        self.close()
-        self._control, theirs = socket.socketpair()
-        inherited = {name: value for name, value in os.environ.items() if name not in _WITHHELD}
-        with theirs:
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-c", _BOOT, str(theirs.fileno()), *map(os.path.abspath, sys.path)],
-                env=_ONE_THREAD | _KEEP_MEMORY | inherited | {"PYTHONHASHSEED": "0"},
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,  # Ctrl-C is for whoever started it to handle
-            )
-        return self
-
-    def fork(self, descriptors: list[int]) -> None:
-        with self._lock, suppress(OSError):  # if it has just died, the child is seen to be dead at birth
-            self.start()
-            socket.send_fds(self._control, [b"!"], descriptors)
-
-    def await_death(self) -> None:
-        """Its children's lifelines close before it is seen to be dead, and no fork should be asked of it then."""
-        with suppress(subprocess.TimeoutExpired):
-            if process := self._process:
-                process.wait(1)
-
-    def close(self) -> None:
-        if process := self._process:
-            self._process = None
-            with suppress(OSError), self._control:
-                self._control.shutdown(socket.SHUT_RDWR)
-            try:
-                process.wait(5)
-            except subprocess.TimeoutExpired:
-                process.kill()
-                process.wait()
-
-    def __enter__(self) -> "Nursery":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
 
 class Capture:

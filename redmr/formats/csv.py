@@ -155,7 +155,7 @@ def _quoted(column: Column) -> Column:
         needs_quotes = pc.or_(pc.match_substring_regex(column, '[,"\r\n]'), pc.equal(lengths, 0))
         wrapped = join_bytes(b'"', pc.replace_substring(column, '"', '""'), b'"').view(STRING)
         column = pc.if_else(needs_quotes, wrapped, column)
-    return column.fill_null("")
+    return column.fill_null("") if column.null_count else column
 
 
 def write_tables(

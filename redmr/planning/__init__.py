@@ -12,7 +12,8 @@ import xxhash
 
 from redmr import formats, store
 from redmr.errors import DataError, JobError, RedmrError, StoreError, Unreachable
-from redmr.execute.process import Child, Died, Nursery
+from redmr.execute.nursery import Nursery
+from redmr.execute.process import Child, Died
 from redmr.execute.wire import Bundle, Inspected, Inspection
 from redmr.formats.pieces import SPLITS_PER_PAGE, Piece
 from redmr.job import Job, Pairs

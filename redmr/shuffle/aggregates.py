@@ -34,7 +34,7 @@ def aggregate(name: str, block: Block) -> Block:
         with decimal.localcontext(prec=_DECIMAL_DIGITS):
             return Block.concat([_in_python(name, *batch) for batch in in_memory_groups(block, _ROWS_AS_OBJECTS)])
     numbers, distinct = number_groups(block.keys)
-    values = block.values.to_numpy()
+    values = arrays.to_numbers(block.values)
     results = np.zeros(len(distinct), values.dtype)
     if name != "sum":
         results[numbers] = values  # any of a group's own values will do to start from
@@ -47,7 +47,7 @@ def _numpy_agrees(name: str, column: Column) -> bool:
     """NumPy's integers wrap around, and its min and max treat NaN and -0.0 in their own way."""
     if column.type not in (INT, FLOAT) or column.null_count:
         return False
-    values = column.to_numpy()
+    values = arrays.to_numbers(column)
     if name == "sum":
         return bool(column.type == FLOAT or max(-int(values.min()), int(values.max())) * len(values) < 2**63)
     return bool(column.type == INT or not (np.isnan(values) | (np.signbit(values) & (values == 0))).any())

@@ -1,6 +1,6 @@
 """Arrow arrays made from buffers, and seen as buffers.
 
-`pa.array` imports pandas wherever that is installed, which takes longer than a small job does. These do not.
+`pa.array` and `to_numpy` import pandas if it is installed, which takes longer than a small job does. These do not.
 """
 
 from collections.abc import Sequence
@@ -23,6 +23,13 @@ STRING, BYTES, INT, FLOAT = pa.large_string(), pa.large_binary(), pa.int64(), pa
 def from_numbers(numbers: NDArray[Any]) -> Column:
     data = pa.py_buffer(np.ascontiguousarray(numbers))
     return pa.Array.from_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), [None, data])
+
+
+def to_numbers(column: Column) -> NDArray[Any]:
+    """A column of numbers or booleans, which must have no nulls."""
+    if column.type == pa.bool_():
+        return to_numbers(column.cast(pa.uint8())).view(bool)
+    return np.frombuffer(column.buffers()[1] or b"", str(column.type), column.offset + len(column))[column.offset :]
 
 
 def from_bytes(items: Sequence[bytes]) -> Column:
@@ -49,7 +56,7 @@ def is_constant(column: Column) -> bool:
     """Whether it is one integer throughout, as the values of a count are."""
     if column.type != INT or column.null_count or not len(column):
         return False
-    numbers = column.to_numpy()
+    numbers = to_numbers(column)
     return bool(numbers[0] == numbers[-1] and numbers.min() == numbers.max())
 
 

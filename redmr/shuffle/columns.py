@@ -167,14 +167,14 @@ def objects(column: Column) -> list[Any]:
     if getattr(kind, "unit", None) == "ns" and pa.types.is_timestamp(kind):
         return _nanosecond_times(column)
     if kind in (INT, FLOAT):
-        return [column[0].as_py()] * len(column) if arrays.is_constant(column) else column.to_numpy().tolist()
+        return [column[0].as_py()] * len(column) if arrays.is_constant(column) else arrays.to_numbers(column).tolist()
     if kind == PICKLED:
         return list(map(pickle.loads, column.field(0).to_pylist()))
     if pa.types.is_struct(kind) and kind.num_fields:
         rows = zip(*map(objects, column.flatten()))
         return list(rows) if is_tuple(kind) else list(map(dict, map(zip, repeat(kind.names), rows)))
     if pa.types.is_large_list(kind):
-        offsets = column.offsets.to_numpy()
+        offsets = arrays.to_numbers(column.offsets)
         return slices(objects(column.flatten()), (offsets - offsets[0]).tolist())
     return column.to_pylist()  # type: ignore[no-any-return]
 
@@ -203,7 +203,7 @@ def concat(columns: Sequence[Column]) -> Column:
     # Containers of one shape are joined part by part, so that only the parts that differ are pickled.
     if not any(column.null_count for column in columns):
         if all(map(pa.types.is_large_list, kinds)):
-            lengths = np.concatenate([[0], *(np.diff(column.offsets.to_numpy()) for column in columns)])
+            lengths = np.concatenate([[0], *(np.diff(arrays.to_numbers(column.offsets)) for column in columns)])
             items = concat([column.flatten() for column in columns])
             return pa.LargeListArray.from_arrays(arrays.from_numbers(np.cumsum(lengths)), items)
         if all(map(pa.types.is_struct, kinds)) and len({tuple(kind.names) for kind in kinds}) == 1:

@@ -18,7 +18,7 @@ def number_groups(key_column: Column) -> tuple[Indexes, Column]:
     """Each row's group, numbered as the groups first appear, and each group's first key."""
     alike = keys.comparable(key_column)
     seen = alike.dictionary_encode()
-    numbers = seen.indices.to_numpy()
+    numbers = arrays.to_numbers(seen.indices)
     if alike is key_column:
         return numbers, seen.dictionary
     highest = np.maximum.accumulate(numbers)
@@ -57,7 +57,7 @@ def chunks(blocks: Iterable[Block]) -> Iterator[Chunk]:
     last = None
     for block in blocks:
         alike = keys.comparable(block.keys)
-        differs = pc.not_equal(alike[1:], alike[:-1]).to_numpy(zero_copy_only=False)
+        differs = arrays.to_numbers(pc.not_equal(alike[1:], alike[:-1]))
         first, final = (keys.encode(*columns.objects(block.keys.slice(row, 1))) for row in (0, len(block) - 1))
         yield Chunk(block, np.flatnonzero(np.append(True, differs)), continues=first == last)
         last = final

@@ -145,7 +145,7 @@ def order_bytes(column: Column, nested: bool = False) -> Column:
                 column = pc.replace_substring(column.view(BYTES), b"\0", b"\0\xff")
             return join_bytes(tag, column, END)
         if kind in _NUMERIC:
-            return _encode_numbers(column.to_numpy(zero_copy_only=False))
+            return _encode_numbers(arrays.to_numbers(column))
         if columns.is_tuple(kind):
             return join_bytes(TUPLE, *(order_bytes(item, nested=True) for item in column.flatten()), END)
     if kind == PICKLED:  # keys repeat, so each different pickle is opened once

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from redmr.shuffle.arrays import Column, Indexes, byte_buffers, take
+from redmr.shuffle.arrays import Column, Indexes, byte_buffers, take, to_numbers
 
 Words = NDArray[np.uint64]
 
@@ -57,8 +57,8 @@ def sort_bytes(column: Column) -> Indexes:
         rows = order[tied]
         seen = take(column, rows).dictionary_encode()
         ranks = np.empty(len(seen.dictionary), np.int64)
-        ranks[pc.sort_indices(seen.dictionary).to_numpy()] = np.arange(len(ranks))
-        order[tied] = rows[sort_numbers(ranks[seen.indices.to_numpy()])]
+        ranks[to_numbers(pc.sort_indices(seen.dictionary))] = np.arange(len(ranks))
+        order[tied] = rows[sort_numbers(ranks[to_numbers(seen.indices)])]
     return order
 
 
