@@ -105,6 +105,8 @@ def running(
     with ExitStack() as stack:
         # Both start up while this process imports the rest of what it needs.
         stack.enter_context(nursery.start())
+        if (private or options.workers) and output.startswith("s3://"):
+            nursery.import_s3()
         server = stack.enter_context(EmbeddedRedis()) if private else None
         from redmr.cluster.client import Follower
         from redmr.cluster.pool import Pool, usable_cpus

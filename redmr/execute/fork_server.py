@@ -7,6 +7,7 @@ whole process group is killed; when the child dies first, its exit status is sen
 
 import ctypes
 import gc
+import importlib
 import os
 import select
 import shutil
@@ -22,6 +23,7 @@ from typing import NoReturn
 import pyarrow as pa
 
 from redmr.execute import child
+from redmr.execute.nursery import IMPORT_S3
 from redmr.execute.wire import LastGasp
 
 _PR_SET_PDEATHSIG = 1
@@ -61,6 +63,9 @@ def main(descriptor: int) -> NoReturn:
             message, descriptors, _, _ = socket.recv_fds(control, 1, 5)
             if not message:
                 break
+            if message == IMPORT_S3:
+                importlib.import_module("redmr.store.s3")
+                continue
             lifeline, folder = socket.socket(fileno=descriptors[0]), tempfile.mkdtemp(prefix="redmr-")
             if not (pid := os.fork()):
                 signal.set_wakeup_fd(-1)

@@ -7,6 +7,8 @@ import sys
 import threading
 from contextlib import suppress
 
+FORK, IMPORT_S3 = b"f", b"s"
+
 _BOOT = """\
 import gc, sys
 gc.disable()
@@ -51,11 +53,16 @@ class Nursery:
             )
         return self
 
+    def import_s3(self) -> None:
+        """Once for all children, and while the job is still being planned."""
+        with self._lock, suppress(OSError):
+            self._control.sendall(IMPORT_S3)
+
     def fork(self, descriptors: list[int]) -> None:
         with self._lock, suppress(OSError):  # if it has just died, the child is seen to be dead at birth
             self.start()
             self._has_forked = True
-            socket.send_fds(self._control, [b"!"], descriptors)
+            socket.send_fds(self._control, [FORK], descriptors)
 
     def await_death(self) -> None:
         """Its children's lifelines close before it is seen to be dead, and no fork should be asked of it then."""
