@@ -107,7 +107,11 @@ class Bench:
         return python
 
     def inputs(self, case: Case, scale: float = 1) -> list[str]:
-        return [str(data.make(self.work / "data", kind, size * scale)) for kind, size in case.data.items()]
+        folders = [data.make(self.work / "data", kind, size * scale) for kind, size in case.data.items()]
+        for folder in folders:  # read once, or whoever goes first would fill the page cache for the others
+            for path in folder.iterdir():
+                path.read_bytes()
+        return list(map(str, folders))
 
     def job_file(self, case: Case, inputs: list[str], output: str | None = None) -> str:
         keys = case.job | {"input": inputs, "output": case.job.get("output", {}) | {"path": output or str(self.output)}}

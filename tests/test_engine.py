@@ -79,6 +79,15 @@ def test_a_group_larger_than_memory_arrives_sorted(run):
     assert list(result.pairs()) == [("a", [None, 1, 2.5]), ("big", sorted(numbers))]
 
 
+@pytest.mark.parametrize("memory", [1, 3000, 20_000, 10**8])
+def test_sorted_values_stand_under_the_first_of_their_equal_keys(run, memory):
+    rng = random.Random(3)
+    pairs = [(rng.choice([int, float])(rng.randrange(12)), rng.randrange(999)) for _ in range(400)]
+    result = run(input=redmr.Pairs(pairs), reducer=collect, sort_values=True, memory=memory, reducers=1)
+    expected = sequential(pairs, lambda *pair: [pair], lambda key, values: [(key, sorted(values))])
+    assert repr(list(result.pairs())) == repr(expected)
+
+
 def test_merge_tasks_change_no_byte(run, files, monkeypatch):
     job = {"input": files({"a": "".join(f"{n % 13}\n" for n in range(200))}), "split_size": 20, "reducers": 3}
     job |= {"mapper": lambda offset, line: [(line, offset)], "reducer": collect}

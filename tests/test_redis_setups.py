@@ -94,6 +94,18 @@ def test_sentinel_fails_over_in_mid_job(project, tmp_path):
             assert project.lines() == counted() and replica.client.info()["role"] == "master"
 
 
+def test_sentinels_and_their_master_may_each_have_a_password(project, tmp_path):
+    with servers.Redis(tmp_path / "a", "--requirepass", PASSWORD, program=need("redis-server")) as primary:
+        lines = f"requirepass other\nsentinel monitor main 127.0.0.1 {primary.port} 1\n"
+        config = project.write("sentinel.conf", f"{lines}sentinel auth-pass main {PASSWORD}\n")
+        with servers.Redis(tmp_path / "s", "--sentinel", config=config) as sentinel:
+            url = f"redis+sentinel://:{PASSWORD}@127.0.0.1:{sentinel.port}/main?sentinel_password="
+            project.job()
+            refusal = project.refused("--redis", f"{url}mistyped")
+            assert "password" in refusal.replace("sentinel_password", "") and "mistyped" not in refusal
+            assert project.run("--redis", f"{url}other", "--workers", 1)["state"] == "succeeded"
+
+
 def test_a_cluster_a_dead_server_and_a_wrong_password_are_refused(project, tmp_path):
     project.job()
     with servers.Redis(tmp_path / "a", "--cluster-enabled", "yes", program=need("redis-server")) as server:

@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from redmr import Pairs, settings
+from redmr import Pairs, settings, store
 from tests.project import TEXT, counted
 from tests.test_cli import PAUSING
 from tests.test_fleet import lines_on_s3
@@ -55,6 +55,12 @@ def test_a_rewritten_object_is_read_anew_between_runs_and_fails_a_run_under_way(
     minio.fs.pipe(f"{bucket}/in/a", TEXT.upper().encode())
     project.release("map")
     assert "in/a changed while the job was running" in project.finish(run, 1).err()
+
+
+def test_a_manifest_of_any_size_is_swapped_only_if_unchanged(bucket):
+    files, url = store.at(bucket), f"{bucket}/_SUCCESS"
+    files.write(url, b"another run's")
+    assert not files.swap(url, bytes(101 * 2**20), None, bucket) and files.read(url) == b"another run's"
 
 
 def test_throttling_and_server_errors_are_retried(project, bucket, proxy):

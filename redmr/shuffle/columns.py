@@ -47,7 +47,10 @@ def snapshot(value: Any) -> Any:
     if type(value) is not tuple:
         copy = _flat_copy(value)
         return Pickled(_dumps(value)) if copy is _NOT_FLAT else copy
-    if _all_immutable(map(type, value)):
+    for item in value:  # for a few items, twice as fast as `_all_immutable`
+        if type(item) not in IMMUTABLE:
+            break
+    else:
         return value
     items = []
     for item in value:
@@ -59,10 +62,10 @@ def snapshot(value: Any) -> Any:
 
 def _flat_copy(value: Any) -> Any:
     kind = type(value)
-    if kind is dict:
-        return value.copy() if _all_immutable(map(type, value.values())) else _NOT_FLAT
     if kind is list:
         return value.copy() if not value or _all_immutable(map(type, value)) else _NOT_FLAT
+    if kind is dict:
+        return value.copy() if _all_immutable(map(type, value.values())) else _NOT_FLAT
     return value if kind in IMMUTABLE else _NOT_FLAT
 
 

@@ -10,7 +10,7 @@ from redmr.errors import BadPair, DataError
 from redmr.shuffle import frames, keys
 from redmr.shuffle.arrays import Column, join_bytes, take
 from redmr.shuffle.buffer import Buffer, Combine, frame_weight
-from redmr.shuffle.columns import Block
+from redmr.shuffle.columns import Block, concat
 from redmr.shuffle.frames import Spool
 from redmr.shuffle.groups import number_groups
 from redmr.shuffle.sorting import sort_bytes
@@ -58,9 +58,8 @@ class Gather:
     def _sort(self, block: Block | None) -> Iterator[Block]:
         if not block:
             return
-        if self._sort_values and not keys.is_exact(block.keys):  # before the values' order hides which came first
-            numbers, distinct = number_groups(block.keys)
-            block = Block(take(distinct, numbers), block.values)
+        if self._sort_values:
+            block = _under_first_keys(block, [])
         order = sort_bytes(self._order(block) if self._sort_values else keys.sortable(block.keys))
         yield from block.take_by(order, block.rows_in(self._frame_weight))
 
@@ -77,7 +76,7 @@ class Gather:
         heads = {number: head for number, stream in enumerate(streams) if (head := next(stream, None))}
         while heads:
             bound, bounding = min((order[-1].as_py(), number) for number, (_, order) in heads.items())
-            blocks, orders = [], []
+            blocks, orders, witnesses = [], [], []
             for number, (block, order) in list(heads.items()):
                 # Of equal keys, a later run's must wait for those that the bounding run has yet to load.
                 search = bisect_right if number <= bounding else bisect_left
@@ -88,5 +87,17 @@ class Gather:
                     heads[number] = head
                 else:
                     del heads[number]
+                # A run that holds one of these keys shows it among its safe rows, or in its very next.
+                witnesses += [block.keys[:count], *([head[0].keys[:1]] if head else [])]
             safe = Block.concat(blocks)
+            if self._sort_values:
+                safe = _under_first_keys(safe, witnesses)
             yield from safe.take_by(sort_bytes(pa.concat_arrays(orders)), safe.rows_in(self._frame_weight))
+
+
+def _under_first_keys(block: Block, earlier: list[Column]) -> Block:
+    """Each key as the first that equals it, 1 or 1.0, before the order of the values hides which that was."""
+    if keys.is_exact(block.keys) and all(each.type == block.keys.type for each in earlier):
+        return block
+    numbers, distinct = number_groups(concat([*earlier, block.keys]))
+    return Block(take(distinct, numbers[-len(block) :]), block.values)

@@ -19,6 +19,8 @@ def at(url: str) -> Store:
     scheme, _, rest = url.partition("://")
     if scheme == "s3":
         return _s3(os.getpid(), tuple((name, os.environ[name]) for name in os.environ if name.startswith("AWS_")))
+    if "::" in scheme or scheme in ("zip", "tar"):
+        raise StoreError(f"cannot use {url}: fsspec's chained URLs are not supported; name the store, or unpack first")
     return _remote(os.getpid(), f"{scheme}://{rest.partition('/')[0]}")
 
 

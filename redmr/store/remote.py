@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any, BinaryIO, cast
 
 from redmr import settings
-from redmr.errors import RedmrError, StoreError, Unreachable, redact
+from redmr.errors import DataError, RedmrError, StoreError, Unreachable, redact
 from redmr.store.files import File, changed
 from redmr.threads import ahead
 
@@ -75,6 +75,8 @@ class Remote:
         content = self.read(file.url, start, end)
         if not (now := self.stat(file.url)) or now.version != file.version:
             raise changed(file)
+        if len(content) > end - start:
+            raise DataError(f"{file.url}: its server sends the whole file when asked for a part; download it first")
         return content
 
     @contextmanager

@@ -84,7 +84,7 @@ class S3(Remote):
         condition = {"IfMatch": expected} if expected else {"IfNoneMatch": "*"}
         with self._using(url):
             try:
-                self.fs.pipe_file(url, content, **condition)
+                self.fs.pipe_file(url, content, chunksize=len(content) + 1, **condition)  # in one PUT, however large
             except OSError as error:
                 status, _ = _answer(error)
                 if status == 409:  # another conditional write is under way, and may yet fail
