@@ -22,10 +22,12 @@ MEMORY = 512 * MB  # with the interpreter and its libraries, a slot fits in 1 GB
 MAX_SPLIT = 64 * MB  # the paper's size
 MIN_SPLIT = 1 * MB  # below this a task costs more to start than to run
 MIN_SPLITS = 16  # a middling input still keeps a few machines busy, and ends evenly
-PARTITION_SIZE = 64 * MB  # a reducer sorts this much within the default memory
-MIN_PARTITION_SIZE = 4 * MB  # a small job gets one output file
-MIN_PARTITIONS = 8
 MAX_REDUCERS = 100_000  # part names have five digits
+PARTITION_SIZES = {  # of input for each reducer, and up to how many reducers
+    4 * MB: 8,  # a small job gets one output file, and a middling one a few machines
+    24 * MB: 48,  # this much sorts within the CPU's cache
+    64 * MB: MAX_REDUCERS,  # and this within the default memory, with M × R kept down
+}
 MAX_SPLITS = 1_000_000  # five times the paper's largest job
 COMPRESSION_RATIO = 4  # a guess at what compressed text grows to, used only to size tasks
 MERGE_FAN_IN = 100  # map files folded by one merge task

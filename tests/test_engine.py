@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import redmr
 from redmr import settings as limits
+from redmr.planning.phases import default_reducers
 from tests import strategies
 from tests.strategies import rank
 
@@ -86,6 +87,12 @@ def test_sorted_values_stand_under_the_first_of_their_equal_keys(run, memory):
     result = run(input=redmr.Pairs(pairs), reducer=collect, sort_values=True, memory=memory, reducers=1)
     expected = sequential(pairs, lambda *pair: [pair], lambda key, values: [(key, sorted(values))])
     assert repr(list(result.pairs())) == repr(expected)
+
+
+def test_the_default_number_of_reducers_grows_with_the_input():
+    sizes = [0, 9, 100, 1000, 2000, 64_000, 10**8]
+    assert [default_reducers(size * limits.MB, 0) for size in sizes] == [1, 3, 8, 42, 48, 1000, 100_000]
+    assert default_reducers(0, unsized_splits=5) == 5
 
 
 def test_merge_tasks_change_no_byte(run, files, monkeypatch):

@@ -9,8 +9,8 @@ from redmr.messages import PhasePlan
 
 def default_reducers(size: int, unsized_splits: int) -> int:
     """A reader's splits have no size, so each is taken to be worth a small partition."""
-    few = min(-(-size // settings.MIN_PARTITION_SIZE) + unsized_splits, settings.MIN_PARTITIONS)
-    return min(max(-(-size // settings.PARTITION_SIZE), few, 1), settings.MAX_REDUCERS)
+    size += unsized_splits * min(settings.PARTITION_SIZES)
+    return max(1, *(min(-(-size // each), most) for each, most in settings.PARTITION_SIZES.items()))
 
 
 def plan_phases(steps: tuple[Step, ...], splits: int, default: int) -> Iterator[PhasePlan]:
