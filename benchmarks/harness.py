@@ -139,12 +139,11 @@ class Bench:
         inputs = self.inputs(case, scale)
         timings: dict[str, list[Timing]] = {who: [] for who in (*ours, *case.peers)}
         digests = {}
-        for _ in range(self.runs):
+        for number in range(1, self.runs + 1):
             for who, times in timings.items():
                 times.append(self.once(who, case, inputs))
-                digests[who] = digests.get(who) or digest(
-                    self.output, case.ordered and who in ours, case.idiom == "pagerank"
-                )
+                if number == self.runs:  # a run after a long pause is slower, and this way each contender has one
+                    digests[who] = digest(self.output, case.ordered and who in ours, case.idiom == "pagerank")
         if len(set(digests.values())) > 1:
             sys.exit(f"{case.name}: the outputs differ: {digests}")
         return {who: Timing.median(times) for who, times in timings.items()}
