@@ -1,6 +1,6 @@
 """A process that has imported the engine and no user code, and forks a child whenever it is asked.
 
-A fresh interpreter takes a third of a second, and a fork a few milliseconds. The asker cannot fork itself: it has
+A fresh interpreter takes over a tenth of a second, and a fork a few milliseconds. The asker cannot fork itself: it has
 threads, and perhaps the wrong PYTHONHASHSEED. Each child has a lifeline to its asker. When that closes, the child's
 whole process group is killed; when the child dies first, its exit status is sent down the line.
 """
