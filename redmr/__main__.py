@@ -13,10 +13,7 @@ def main() -> None:
         gc.set_threshold(50_000)  # imports make many objects and little garbage
         from redmr import cli
 
-        try:
-            cli.main(obj=nursery)
-        finally:
-            gc.freeze()  # or Python searches every module for garbage as it exits
+        cli.main(obj=nursery)
 
 
 if __name__ == "__main__":

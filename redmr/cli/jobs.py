@@ -1,5 +1,6 @@
 """run, submit, wait and cancel."""
 
+import gc
 import os
 import signal
 import sys
@@ -95,6 +96,7 @@ def _run(job: Job, chosen: Options, nursery: Nursery, as_json: bool, ui: bool, r
             from redmr.web.report import save_report
 
             save_report(report, fleet, status, watcher)
+    gc.freeze()  # or Python searches every module for garbage as it exits; none of it here is the job's
     _conclude(status, as_json, watcher, interrupted)
 
 

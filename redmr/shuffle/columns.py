@@ -47,7 +47,7 @@ def snapshot(value: Any) -> Any:
     if type(value) is not tuple:
         copy = _flat_copy(value)
         return Pickled(_dumps(value)) if copy is _NOT_FLAT else copy
-    for item in value:  # for a few items, twice as fast as `_all_immutable`
+    for item in value:  # for a few items, faster than `_all_immutable`
         if type(item) not in IMMUTABLE:
             break
     else:
@@ -104,10 +104,8 @@ def typed_column(items: Sequence[Any]) -> Column | None:
         except (OverflowError, UnicodeEncodeError, pa.ArrowInvalid):  # a huge int, a lone surrogate
             return None
     if kind is list:
-        flat = typed_column(list(chain.from_iterable(items)))
-        return (
-            None if flat is None else pa.LargeListArray.from_arrays(arrays.from_numbers(arrays.offsets_of(items)), flat)
-        )
+        flat, offsets = typed_column(list(chain.from_iterable(items))), arrays.from_numbers(arrays.offsets_of(items))
+        return None if flat is None else pa.LargeListArray.from_arrays(offsets, flat)
     if kind not in (tuple, dict) or not 0 < len(items[0]) <= _MAX_FIELDS:
         return None
     if kind is tuple:
