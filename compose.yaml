@@ -16,7 +16,7 @@ x-redmr: &redmr
   environment:
     REDMR_REDIS_URL: redis://:${REDMR_REDIS_PASSWORD:-redmr-dev-redis-password}@redis:6379
     REDMR_UI_TOKEN: ${REDMR_UI_TOKEN:-redmr-dev-token}
-    AWS_ENDPOINT_URL: http://s3:8333
+    AWS_ENDPOINT_URL: http://s3:9000
     AWS_ACCESS_KEY_ID: *s3-user
     AWS_SECRET_ACCESS_KEY: *s3-password
     AWS_EC2_METADATA_DISABLED: "true"
@@ -43,35 +43,24 @@ services:
     restart: unless-stopped
     healthcheck: {test: [CMD-SHELL, redis-cli ping | grep -q PONG], interval: 2s, retries: 30}
 
-  # SeaweedFS. For a MinIO fork, set all three REDMR_S3_ variables that follow, and have it listen on 8333.
+  # A maintained fork, since MinIO's own images are withdrawn. Another image needs `minio` and `curl`.
   s3:
-    image: ${REDMR_S3_IMAGE:-chrislusf/seaweedfs:4.18}
-    entrypoint: ${REDMR_S3_COMMAND:-weed server -dir=. -ip=127.0.0.1 -s3 -s3.ip.bind=0.0.0.0 -s3.port.iceberg=0 -volume.max=0 -master.volumeSizeLimitMB=1024}
-    healthcheck:
-      test: [CMD-SHELL, "${REDMR_S3_HEALTH:-wget -q -O /dev/null http://127.0.0.1:8333/healthz}"]
-      interval: 2s
-      retries: 30
+    image: ${REDMR_S3_IMAGE:-pgsty/minio:RELEASE.2026-08-04T00-00-00Z}
+    entrypoint: [minio, server, objects]
+    healthcheck: {test: [CMD, curl, -fs, "http://127.0.0.1:9000/minio/health/cluster"], interval: 2s, retries: 30}
     working_dir: /data
     environment:
-      AWS_ACCESS_KEY_ID: *s3-user
-      AWS_SECRET_ACCESS_KEY: *s3-password
       MINIO_ROOT_USER: *s3-user
       MINIO_ROOT_PASSWORD: *s3-password
-    ports: ["127.0.0.1:8333:8333"]
+      MINIO_BROWSER: "off"
+      MINIO_UPDATE: "off"
+    ports: ["127.0.0.1:9000:9000"]
     volumes: ["s3:/data"]
     restart: unless-stopped
 
   bucket:
     <<: *redmr
-    command:
-      - python
-      - -c
-      - |
-        import s3fs
-        s3 = s3fs.S3FileSystem(config_kwargs={"retries": {"mode": "standard", "max_attempts": 12}})
-        s3.makedirs("redmr", exist_ok=True)
-        s3.pipe_file("redmr/probe", b"ready?")  # the server answers some seconds before it can store anything
-        s3.rm_file("redmr/probe")
+    command: [python, -c, "import s3fs; s3fs.S3FileSystem().makedirs('redmr', exist_ok=True)"]
     depends_on:
       s3: {condition: service_healthy}
 

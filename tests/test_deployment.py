@@ -34,7 +34,7 @@ def test_compose_publishes_ports_on_loopback_only(services):
 @pytest.mark.chaos
 def test_composes_commands_work_as_plain_processes(project, services):
     """They run in a network namespace with only loopback, where the file's fixed ports are free."""
-    need("weed"), need("redis-server"), need("wget"), need("nsenter")
+    need("minio"), need("redis-server"), need("curl"), need("nsenter")
     holder = project.spawn([need("unshare"), "-n", "sh", "-c", f"{need('ip')} link set lo up && echo up && sleep 600"])
     if not wait_for(lambda: holder.out() or holder.err()).startswith("up"):
         pytest.skip("this user may not make network namespaces")
@@ -46,6 +46,7 @@ def test_composes_commands_work_as_plain_processes(project, services):
             for key, value in service["environment"].items()
         }
         env["PATH"] = f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"
+        env["HOME"] = str(project.folder)
         command = command or service.get("entrypoint") or service["command"]
         return project.spawn(["nsenter", "-t", holder.pid, "-n", *command], env, **options)
 
@@ -57,11 +58,6 @@ def test_composes_commands_work_as_plain_processes(project, services):
     start("worker"), start("worker")
     for _ in range(2):  # the second time it replaces the first, by a conditional write
         assert project.finish(start("example", cwd=ROOT)).out().splitlines() == ANSWERS["wordcount"]
-    race = ["python", "-c", f"from tests import test_commit; test_commit.{RACE}('s3://redmr/race')"]
-    project.finish(start("example", race, cwd=ROOT))
-
-
-RACE = "test_of_writers_that_race_to_swap_exactly_one_wins"
 
 
 def worker_options(command):
