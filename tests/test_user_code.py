@@ -235,6 +235,12 @@ def test_a_slip_in_the_code_is_not_skipped_as_a_bad_record(run, reducer):
     assert "skip_bad_records" not in str(failure.value)
 
 
+@pytest.mark.parametrize("item", [b"a\x01", {0: "a", 1: "b"}, {0, 1}], ids=repr)
+def test_what_merely_unpacks_to_a_key_and_one_is_no_pair(run, item):
+    with pytest.raises(JobFailed, match="write `yield key, value`"):
+        run(input=Pairs([(0, 0)]), mapper=lambda *_: [item])
+
+
 def test_blocks_stay_small_when_values_grow():
     weights = []
     Collector(lambda block: weights.append(block.weight)).call(

@@ -81,7 +81,7 @@ class Collector:
                 key, value = pair
             except (TypeError, ValueError):
                 key, value = as_pair(pair)
-            if value is not one:  # what unpacks to a key and 1 is no string, so it needs no closer look
+            if value is not one or type(pair) is not tuple:
                 self._values += [1] * len(keys)
                 return chain([pair], pairs)
             keys.append(key)

@@ -87,8 +87,8 @@ class Gather:
                     heads[number] = head
                 else:
                     del heads[number]
-                # A run that holds one of these keys shows it among its safe rows, or in its very next.
-                witnesses += [block.keys[:count], *([head[0].keys[:1]] if head else [])]
+                if self._sort_values:  # a run that holds one of these keys shows it in its safe rows, or the very next
+                    witnesses += [block.keys[:count], *([head[0].keys[:1]] if head else [])]
             safe = Block.concat(blocks)
             if self._sort_values:
                 safe = _under_first_keys(safe, witnesses)
