@@ -49,13 +49,33 @@ class CorruptFile(DataError):
     """A file of pairs fails its checksum."""
 
 
-_URL_PASSWORD = re.compile(r"(://[^/:@\s]*:)\S+(@)|([?&]\w*password=)[^&\s]+")
 _SECRET_VARIABLES = ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_ACCESS_KEY_ID")
+LONGEST_SECRET = 2000  # whoever cuts text masks this much more than it keeps, so that a secret is seen whole
+
+_IN_URL = r"(?s)(://[^/:\[]*:).+(?=@)|([?&]\w*password=)[^&]+"
+_IN_TEXT = rf"""(?x)
+    (://[^/:\s\[]{{0,200}}:) (?:
+        \S{{1,{LONGEST_SECRET}}} (?=@)
+      | (?!\d+\b|\s) [^\n@]{{1,200}} (?=@)        # with spaces, so it must not start as a port or a sentence does
+    )
+  | (://[^/:\s\[@]{{0,200}}:) (?!\d+\b|[\s/\\{{$%<*]) [^\n'"]+   # cut short before its @
+  | ([?&]\w*password=) [^&\s]+
+"""
 
 
 def redact(text: str) -> str:
     """The text without passwords in URLs or this process's AWS keys."""
-    text = _URL_PASSWORD.sub(lambda found: f"{found[1] or found[3]}***{found[2] or ''}", text)
+    return _mask(_IN_TEXT, text)
+
+
+def mask_url(url: str) -> str:
+    """As `redact`, for text that is one URL, whose password may therefore hold anything."""
+    return _mask(_IN_URL, url)
+
+
+def _mask(pattern: str, text: str) -> str:
+    if "://" in text or "password=" in text:
+        text = re.sub(pattern, lambda found: f"{found[found.lastindex or 0]}***", text)
     for name in _SECRET_VARIABLES:
         # A shorter value is a placeholder, and would match ordinary words.
         if len(secret := os.environ.get(name, "")) >= 8:
@@ -67,10 +87,15 @@ def signal_name(number: int) -> str:
     return next((known.name for known in signal.Signals if known == number), f"signal {number}")
 
 
+def excerpt(text: str, limit: int = 200) -> str:
+    """The start of a text, masked before it is cut."""
+    shown = redact(text[: limit + LONGEST_SECRET])
+    return shown if len(shown) <= limit and len(text) <= limit + LONGEST_SECRET else shown[:limit] + "…"
+
+
 def brief(value: object, limit: int = 200) -> str:
     """A value as a message shows it."""
     try:
-        text = repr(value[:limit] if isinstance(value, str | bytes) else value)
+        return excerpt(repr(value[: limit + LONGEST_SECRET] if isinstance(value, str | bytes) else value), limit)
     except Exception:
-        text = f"<{type(value).__name__}>"
-    return text if len(text) <= limit else text[:limit] + "…"
+        return f"<{type(value).__name__}>"

@@ -1,14 +1,42 @@
-"""The three ways in which redmr uses threads."""
+"""The three ways in which redmr uses threads, and how what fails on them is told."""
 
+import logging
 import threading
+import time
+import traceback
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
+from redmr.errors import RedmrError, redact
+
 T = TypeVar("T")
 R = TypeVar("R")
+
+_WARN_AGAIN_AFTER = 60.0
+_warned: dict[str, float] = {}  # message: when
+
+
+def warn(message: str) -> None:
+    """Log a warning, but the same one only once a minute, as what fails in the background is tried again and again."""
+    now = time.monotonic()
+    for old, when in _warned.copy().items():
+        if now - when > _WARN_AGAIN_AFTER:
+            _warned.pop(old, None)
+    if _warned.setdefault(message, now) is now:
+        logging.getLogger("redmr").warning("%s", redact(message))
+
+
+@contextmanager
+def logged(what: str, *kinds: type[Exception]) -> Iterator[None]:
+    """`suppress`, with a warning that starts with `what`."""
+    try:
+        yield
+    except kinds as error:
+        is_bug = Exception in kinds and not isinstance(error, RedmrError | OSError)
+        warn(f"{what}: {traceback.format_exc().rstrip() if is_bug else error}")
 
 
 def start(action: Callable[[], object]) -> threading.Thread:
@@ -19,12 +47,13 @@ def start(action: Callable[[], object]) -> threading.Thread:
 
 @contextmanager
 def every(seconds: float, action: Callable[[], object]) -> Iterator[None]:
-    """Repeat an action in the background for as long as the block lasts."""
+    """Repeat an action in the background for as long as the block lasts, even if it raises."""
     done = threading.Event()
 
     def repeat() -> None:
         while not done.wait(seconds):
-            action()
+            with logged("a background step failed, and will be tried again", Exception):
+                action()
 
     thread = start(repeat)
     try:
