@@ -4,7 +4,6 @@ import dataclasses
 import difflib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, TypeVar
 
 from redmr.errors import JobError, brief
@@ -97,54 +96,3 @@ def named(kind: Kind) -> Kind:
         return {name: kind.at(name, item) for name, item in value.items()}
 
     return Kind(read, {"type": "object", "additionalProperties": kind.schema})
-
-
-def load(path: Path, build: Callable[[dict[str, Any]], T]) -> T:
-    """Build something from a YAML file's keys, and name the line of any that is wrong."""
-    lines: dict[Place, int] = {}
-    try:
-        return build(_parse(path, lines))
-    except WrongKey as error:
-        places = (error.place[:length] for length in range(len(error.place), 0, -1))
-        line = next((f", line {lines[place]}" for place in places if place in lines), "")
-        raise JobError(f"{path}{line}: {error}") from None
-
-
-def _parse(path: Path, lines: dict[Place, int]) -> dict[str, Any]:
-    import yaml
-
-    def convert(node: yaml.Node, place: Place) -> Any:
-        if node.tag.endswith(":seq") and isinstance(node, yaml.SequenceNode):
-            lines.update({(*place, index): item.start_mark.line + 1 for index, item in enumerate(node.value)})
-            return [convert(item, (*place, index)) for index, item in enumerate(node.value)]
-        if node.tag.endswith(":map") and isinstance(node, yaml.MappingNode):
-            seen: set[str | int] = set()
-            for name, _ in node.value:
-                here = (*place, str(name.value))
-                earlier, lines[here] = lines.get(here), name.start_mark.line + 1
-                if here[-1] in seen:
-                    raise WrongKey(f"repeated key, first given on line {earlier}", *here)
-                seen.add(here[-1])
-            loader.flatten_mapping(node)
-            return {convert(name, place): convert(item, (*place, str(name.value))) for name, item in node.value}
-        # Outside `params` each key reads its own text, so a folder called 2024-01 or `no` stays as typed.
-        typed = place[:1] == ("params",) or node.tag.endswith(":null") or not isinstance(node, yaml.ScalarNode)
-        return loader.construct_object(node, deep=True) if typed else node.value
-
-    try:
-        loader = yaml.SafeLoader(path.read_bytes())
-        root = loader.get_single_node()
-        if not isinstance(root, yaml.MappingNode):
-            raise JobError(f"{path}: expected keys such as `input: data/` and `output: out/`, one on each line")
-        return dict(convert(root, ()))
-    except OSError as error:
-        raise JobError(f"cannot read the job file {path}: {error.strerror}") from None
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        hint = "; indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""
-        hint += "; put quotes around a glob that starts with *" if "alias" in str(error.context) else ""
-        hint += "; it has no-break spaces, as text from a web page does" if b"\xc2\xa0" in path.read_bytes() else ""
-        raise JobError(f"{path}{line}: not valid YAML: {error.problem}{hint}") from None
-    except (yaml.YAMLError, ValueError, TypeError, RecursionError) as error:
-        hint = "; save it as UTF-8" if isinstance(error, yaml.reader.ReaderError) else ""
-        raise JobError(f"{path}: not valid YAML: {str(error).splitlines()[0]}{hint}") from None

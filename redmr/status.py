@@ -75,6 +75,7 @@ class Status(_Record):
     set_aside: dict[str, str] = {}  # worker: why
     failure: Failure | None = None
     command: str | None = None
+    stalled: str | None = None  # why no worker is getting on with a running job
 
     def failed(self, why: str | Failure) -> "Status":
         return replace(self, state="failed", failure=Failure(why) if isinstance(why, str) else why)

@@ -1,6 +1,8 @@
 """Following a job from outside: what its tasks print, and why it failed."""
 
+import itertools
 import os
+import shlex
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
@@ -66,10 +68,9 @@ class Watcher:
 
 def explain(status: Status, log: AttemptLog | None = None) -> str:
     """Why a job did not succeed, and what to do next."""
-    again = status.command or "redmr run JOB"
+    again = f"{status.command} --resume" if status.command else "redmr.run(job, resume=True)"
     if not (failure := status.failure):
-        resume = f"{again} --resume" if status.command else "redmr.run(job, resume=True)"
-        return f"job {status.id} was cancelled\nContinue it:  {resume}"
+        return f"job {status.id} was cancelled\nContinue it:  {again}"
     if failure.attempt and not log:
         log = Watcher().read(Workspace.of(status), failure.attempt)
     if log and log.error:
@@ -82,12 +83,19 @@ def explain(status: Status, log: AttemptLog | None = None) -> str:
     if failure.skippable and "skip_bad_records" not in failure.reason:
         lines.append("To allow it:  skip_bad_records: 10")
     if not failure.task:
-        lines.append(f"Try again:  {f'{again} --resume' if status.command else 'redmr.run(job, resume=True)'}")
+        lines.append(f"Try again:  {again}")
     elif status.command:
-        lines.append(f"Debug it:  {again} --local --task {failure.task}")
+        lines.append(f"Debug it:  {_without_run_options(status.command)} --local --task {failure.task}")
     else:
         lines.append("Debug it:  redmr.run(job, local=True)")
     return "\n".join(lines)
+
+
+def _without_run_options(command: str) -> str:
+    """The part of a `redmr run` command that says what the job is, and not where it runs."""
+    words = shlex.split(command)
+    flags = [pair for pair in itertools.pairwise(words[3:]) if pair[0] in ("--input", "--output", "--param")]
+    return shlex.join(itertools.chain(words[:3], *flags))
 
 
 def status_in_store(output: str) -> Status:

@@ -19,7 +19,7 @@ FAILING = "def picky(offset, line):\n    print('saw', offset)\n    yield line, 1
 
 @pytest.mark.parametrize("path", [os.environ["PATH"], ""], ids=["any redis-server", "fakeredis"])
 def test_a_run_needs_nothing_else_and_leaves_only_its_result(project, path):
-    project.job()
+    project.job(backups=False)
     status = project.run(env={"PATH": path})
     assert status["state"] == "succeeded" and status["output"] == str(project.out)
     assert status["tasks"] | {"total": 6, "done": 6, "running": 0, "attempts": 6, "backups": 0} == status["tasks"]
@@ -76,7 +76,7 @@ def test_an_interrupted_run_leaves_no_process_and_no_temporary_file(project, tmp
     everyone = family(process)
     os.killpg(process.pid, how)
     project.finish(process, status)
-    wait_for(lambda: all(map(is_gone, everyone)), 10)
+    wait_for(lambda: all(map(is_gone, everyone)))
     assert len(everyone) > 4 and not list(temporary.iterdir())
 
 

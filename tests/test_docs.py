@@ -10,6 +10,8 @@ import pytest
 
 from redmr import Job
 from redmr.cli import main
+from tests.servers import wait_for
+from tests.test_cli import PAUSING
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -25,14 +27,21 @@ def test_the_examples_print_what_they_show(project, page):
         elif language == "console":
             for step in re.split(r"^\$ ", block, flags=re.MULTILINE)[1:]:
                 command, _, shown = step.partition("\n")
-                assert _without_carets(project.finish(project.spawn(["sh", "-c", command])).out()) == _without_carets(
-                    shown
-                )
+                printed = project.finish(project.spawn(["sh", "-c", command])).out()
+                assert _comparable(printed.replace(str(project.folder), "/home/you")) == _comparable(shown)
 
 
-def _without_carets(text):
-    """Each Python underlines a traceback in its own way."""
-    return re.sub(r"^ *[~^]+\n", "", text, flags=re.MULTILINE)
+def _comparable(text):
+    """Each Python underlines a traceback in its own way, and a run prints its progress only if it is slow."""
+    return re.sub(r"^ *([~^]+|\d+%  .* running.*)\n", "", text, flags=re.MULTILINE)
+
+
+def test_an_example_reads_the_same_on_a_slow_machine(project):
+    project.job(PAUSING, mapper="job:slow", backups=False)
+    run = project.start("run")
+    wait_for(lambda: "running" in run.err())
+    project.release("map")
+    assert _comparable(project.finish(run).err()).startswith("project (")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

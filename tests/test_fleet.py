@@ -11,7 +11,7 @@ import rq
 import redmr
 from redmr import store
 from redmr.api.launch import Options
-from redmr.cluster.pool import usable_cpus
+from redmr.cluster.resources import usable_cpus
 from redmr.store import manifest
 from tests import servers
 from tests.conftest import need
@@ -94,7 +94,7 @@ def test_rq_sees_our_workers_and_tickets(project, redis):
 
 
 def test_a_worker_of_another_version_declines_and_says_so(project, redis):
-    project.job()
+    project.job(backups=False)
     script = "from redmr import settings; settings.PROTOCOL = 0; from redmr.cli import main; main(['worker'])"
     old = project.spawn([sys.executable, "-c", script])
     job_id = project.submit()

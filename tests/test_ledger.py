@@ -114,6 +114,12 @@ def test_a_master_that_was_replaced_can_write_nothing(ledger, master):
     assert ledger.status().state == "running"
 
 
+def test_a_late_renewal_does_not_bring_back_a_released_lease(ledger, master):
+    master.release()
+    master.hold()
+    assert Role(ledger, "second").acquire()
+
+
 def test_a_master_notices_that_redis_was_rolled_back(ledger, master):
     before = ledger.redis.hgetall(ledger.keys.job)
     master.read(False)

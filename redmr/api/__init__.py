@@ -3,7 +3,7 @@
 import os
 import sys
 import weakref
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING
 
 from redmr import store as stores
@@ -42,21 +42,18 @@ def run(
     job = _as_job(job)
     flags = {"overwrite": overwrite, "resume": resume, "accept_code_change": accept_code_change}
     options = Options.of(redis=redis, workers=workers, store=store, queue=queue, prefix=prefix, **flags)
-    output = launch.choose_output(job, options)
-    try:
+    with ExitStack() as cleanup:
+        output = launch.choose_output(job, options, cleanup)
+        if not job.output.path:
+            cleanup.callback(_delete, output)
         if local:
             result = Result(launch.run_locally(job, output, options))
         else:
             watcher = Watcher(_to_stderr)
             with launch.running(job, output, options, watcher, Nursery()) as (fleet, follower):
-                status = follower.wait(launch.NoWorkerNotice(fleet, options, watcher.say))
+                status = follower.wait(launch.WaitingNotice(fleet, options, watcher.say))
             result = Result(status)
-    except BaseException:
-        if not job.output.path:
-            _delete(output)
-        raise
-    if not job.output.path:
-        weakref.finalize(result, _delete, output)
+        weakref.finalize(result, cleanup.pop_all().close)
     return result
 
 
@@ -75,8 +72,6 @@ def submit(
     job = _as_job(job)
     flags = {"overwrite": overwrite, "resume": resume, "accept_code_change": accept_code_change}
     options = Options.of(redis=redis, store=store, queue=queue, prefix=prefix, **flags)
-    if not (job.output.path or options.store):
-        raise JobError("a submitted job needs an `output`, or a `store` to keep its result in")
     return Handle(launch.submitted(job, launch.choose_output(job, options), options, _to_stderr, Nursery()))
 
 
@@ -85,13 +80,14 @@ class Handle:
 
     def __init__(self, follower: "Follower") -> None:
         self._follower, self.id = follower, follower.ledger.id
+        self._notice = launch.StallNotice(_to_stderr)
 
     def status(self) -> Status:
         return self._follower.status()
 
     def wait(self, timeout: float | None = None) -> Result:
         """Raises JobFailed if the job fails or is cancelled, and TimeoutError if it outlasts `timeout`."""
-        return Result(self._follower.wait(timeout=timeout))
+        return Result(self._follower.wait(self._notice, timeout=timeout))
 
     def cancel(self) -> Status:
         """Stop the job, and leave it ready to be resumed."""

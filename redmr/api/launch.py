@@ -3,8 +3,9 @@
 import math
 import os
 import secrets
+import shlex
 import shutil
-import tempfile
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -13,8 +14,10 @@ from typing import TYPE_CHECKING, Any
 
 from redmr import settings, store
 from redmr.cluster.embedded import EmbeddedRedis
-from redmr.errors import JobError, RedmrError, redact
+from redmr.cluster.resources import allow_open_files, usable_cpus
+from redmr.errors import JobError, RedmrError, mask_url, redact
 from redmr.execute.nursery import Nursery
+from redmr.execute.temporary import TemporaryFolder
 from redmr.job import Job
 from redmr.status import Status
 from redmr.watch import Watcher
@@ -53,6 +56,16 @@ class Options:
     def of(cls, **given: Any) -> "Options":
         return cls(**{name: value for name, value in given.items() if value is not None})
 
+    def fleet_flags(self) -> list[str]:
+        """The words of a command line that name this fleet, without its password."""
+        if not self.redis:
+            return []
+        words = ["--redis", mask_url(self.redis)]
+        for name, value, default in (("queue", self.queue, settings.QUEUE), ("prefix", self.prefix, settings.PREFIX)):
+            if value != default or os.environ.get(f"REDMR_{name.upper()}"):
+                words += [f"--{name}", value]
+        return words
+
     def fleet(self) -> "Fleet":
         from redmr.cluster.connection import connect
         from redmr.cluster.fleet import Fleet
@@ -62,13 +75,21 @@ class Options:
         return Fleet(connect(self.redis), self.prefix, self.queue)
 
 
-def choose_output(job: Job, options: Options) -> str:
-    """A job with no output gets a folder that lasts as long as its result is in use."""
+def program() -> str:
+    """How a printed command names redmr: by its path, if it was started from one that is not on the PATH."""
+    started = sys.argv[0]
+    return os.path.abspath(started) if os.path.basename(started) == "redmr" and not shutil.which("redmr") else "redmr"
+
+
+def choose_output(job: Job, options: Options, cleanup: ExitStack | None = None) -> str:
+    """A job with no output and no store gets a temporary folder, which lasts until `cleanup` is closed."""
     if job.output.path:
         return store.locate(job.output.path, job.folder)
     if options.store:
         return f"{store.locate(options.store)}/result-{secrets.token_hex(6)}"
-    return tempfile.mkdtemp(prefix="redmr-result-")
+    if cleanup is None:
+        raise JobError("a submitted job needs an `output`, or a `store` to keep its result in")
+    return f"{cleanup.enter_context(TemporaryFolder())}/result"
 
 
 def _prepare(job: Job, output: str, options: Options, nursery: Nursery, fleet: "Fleet | None") -> "Prepared":
@@ -107,9 +128,11 @@ def running(
         stack.enter_context(nursery.start())
         if (private or options.workers) and output.startswith("s3://"):
             nursery.import_s3()
+        slots = usable_cpus() * private if options.workers is None else options.workers
+        allow_open_files(slots, "--workers", private)
         server = stack.enter_context(EmbeddedRedis()) if private else None
         from redmr.cluster.client import Follower
-        from redmr.cluster.pool import Pool, usable_cpus
+        from redmr.cluster.pool import Pool
         from redmr.cluster.station import Station, describe_worker
 
         stack.enter_context(redis_faults())
@@ -118,7 +141,7 @@ def running(
         prepared = _prepare(job, output, options, nursery, None if private else fleet)
         for notice in prepared.notices:
             watcher.say(notice)
-        if slots := (usable_cpus() * private if options.workers is None else options.workers):
+        if slots:
             stack.enter_context(Pool(Station(fleet, describe_worker(slots), nursery)))
         else:
             nursery.close()
@@ -136,24 +159,38 @@ def running(
             raise
 
 
-class NoWorkerNotice:
-    """Says once how to start a worker, if a job has waited a while and none is listening."""
+class StallNotice:
+    """Says, once for each cause, that no worker can read a job."""
+
+    def __init__(self, say: Callable[[str], None]) -> None:
+        self._say = say
+        self._told: set[str] = set()
+
+    def __call__(self, status: Status) -> None:
+        if status.stalled and status.stalled not in self._told:
+            self._told.add(status.stalled)
+            self._say(f"waiting for a worker that can read the job; {status.stalled}")
+
+
+class WaitingNotice:
+    """Says why a job is waiting: no worker is listening, or none can read it."""
 
     def __init__(self, fleet: "Fleet", options: Options, say: Callable[[str], None]) -> None:
         self._fleet, self._options, self._say = fleet, options, say
         self._due = time.monotonic() + 1.5 if options.redis else math.inf
+        self._stalls = StallNotice(say)
 
     def __call__(self, status: Status) -> None:
+        self._stalls(status)
         if time.monotonic() < self._due:
             return
         self._due = math.inf
         with suppress(RedmrError), redis_faults():
             alive = [worker for worker, is_alive in self._fleet.workers() if is_alive]
             if not status.tasks.attempts and not any(worker.protocol == settings.PROTOCOL for worker in alive):
-                options = {"queue": self._fleet.queue, "prefix": self._fleet.prefix}
-                flags = "".join(f" --{name} {value}" for name, value in options.items() if value != "redmr")
+                flags = replace(self._options, queue=self._fleet.queue).fleet_flags()
                 problem = "the workers have another version of redmr" if alive else "no worker is listening"
-                self._say(redact(f"{problem}; start one with:  redmr worker --redis {self._options.redis}{flags}"))
+                self._say(f"{problem}; start one with:  {shlex.join([program(), 'worker', *flags])}")
 
 
 def submitted(job: Job, output: str, options: Options, say: Callable[[str], None], nursery: Nursery) -> "Follower":
@@ -174,11 +211,8 @@ def run_locally(job: Job, output: str, options: Options) -> Status:
 
 def run_task(job: Job, options: Options, task: str, tap: Callable[[Any], None]) -> Status:
     """Run one task, and whatever it reads, in a temporary folder. The job's own output is not touched."""
-    folder = tempfile.mkdtemp(prefix="redmr-task-")
-    try:
-        return _local(job, folder, Options(store=None, command=options.command)).run(task, tap)  # type: ignore[no-any-return]
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
+    with TemporaryFolder() as folder:
+        return _local(job, f"{folder}/out", Options(store=None, command=options.command)).run(task, tap)  # type: ignore[no-any-return]
 
 
 def _local(job: Job, output: str, options: Options) -> Any:

@@ -11,6 +11,7 @@ import click
 from redmr import settings
 from redmr.api.launch import Options
 from redmr.cli import options
+from redmr.cluster.resources import allow_open_files, usable_cpus
 from redmr.execute.nursery import Nursery
 
 log = logging.getLogger("redmr")
@@ -55,12 +56,13 @@ def worker(
     with Nursery() as nursery:
         if min_slots != 0:
             nursery.start()
-        from redmr.cluster.pool import Pool, usable_cpus
+        from redmr.cluster.pool import Pool
         from redmr.cluster.station import Station, describe_worker
 
         fleet, info = Options.of(**given).fleet(), describe_worker(slots or usable_cpus(), host, zone)
         if (min_slots or 0) > info.slots:
             raise click.UsageError(f"--min-slots is more than the {info.slots} slots")
+        allow_open_files(info.slots, "--slots")
         with Pool(Station(fleet, info, nursery), min_slots) as pool:
             log.info("worker %s is listening on queue %s, with up to %d slots", info.name, fleet.queue, info.slots)
             while not signals and (max_idle is None or pool.idle_for <= max_idle):

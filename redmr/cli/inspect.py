@@ -54,6 +54,8 @@ def status(name: str | None, as_json: bool, **given: Any) -> None:
     click.echo(f"{'ID':<16}{'STATE':<11}{'DONE':>5}  {'TIME':<13}NAME")
     for job in jobs:
         click.echo(harmless(f"{job.id:<16}{job.state:<11}{job.fraction:>5.0%}  {show_time(job.elapsed):<13}{job.name}"))
+        if job.stalled:
+            click.echo(harmless(f"  waiting: {job.stalled}"))
     click.echo(f"workers: {len(workers)}, slots: {sum(worker.slots for worker in workers)}, demand: {fleet.demand()}")
 
 

@@ -15,6 +15,7 @@ from redmr.api.launch import Options
 from redmr.cli import options
 from redmr.cli.display import Display, harmless, print_json, summary
 from redmr.cli.overrides import load_job
+from redmr.cli.pasting import run_command
 from redmr.errors import JobFailed
 from redmr.execute.nursery import Nursery
 from redmr.job import Job
@@ -63,8 +64,8 @@ def run(
     if local:
         nursery.close()
         _fix_hash_seed()
-    job, command = load_job(job_file, inputs, output, params)
-    chosen = Options.of(command=command, **given)
+    job, chosen = load_job(job_file, inputs, output, params), Options.of(**given)
+    chosen = replace(chosen, command=run_command(job, inputs, output, params, chosen, local))
     for number in (signal.SIGINT, signal.SIGTERM):  # SIGINT too, since a script's background commands ignore it
         signal.signal(number, signal.default_int_handler)
     if local:
@@ -88,7 +89,7 @@ def _run(job: Job, chosen: Options, nursery: Nursery, as_json: bool, ui: bool, r
 
                 page = serving(fleet, path=f"/jobs/{follower.ledger.id}", watcher=watcher)
                 display.say(f"status page: {stack.enter_context(page)}")
-            status = follower.wait(launch.NoWorkerNotice(fleet, chosen, display.say), display.show)
+            status = follower.wait(launch.WaitingNotice(fleet, chosen, display.say), display.show)
         except KeyboardInterrupt:
             interrupted = True
             status = follower.cancel()
@@ -161,8 +162,8 @@ def submit(
     Example:
       redmr wait "$(redmr submit job.yaml --redis redis://queue:6379)"
     """
-    job, command = load_job(job_file, inputs, output, params)
-    chosen = Options.of(command=command, **given)
+    job, chosen = load_job(job_file, inputs, output, params), Options.of(**given)
+    chosen = replace(chosen, command=run_command(job, inputs, output, params, chosen))
     click.echo(launch.submitted(job, launch.choose_output(job, chosen), chosen, Display().say, nursery).ledger.id)
 
 
@@ -183,7 +184,7 @@ def wait(job_id: str, as_json: bool, **given: Any) -> None:
     fleet = chosen.fleet()
     ledger = fleet.find(job_id)
     with Display() as display:
-        notice = launch.NoWorkerNotice(replace(fleet, queue=ledger.queue), chosen, display.say)
+        notice = launch.WaitingNotice(replace(fleet, queue=ledger.queue), chosen, display.say)
         status = Follower(ledger).wait(notice, display.show)
     watcher = Watcher()
     watcher.closing(status)

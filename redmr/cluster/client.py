@@ -25,7 +25,7 @@ def enter(fleet: Fleet, plan: Plan, master: str = "") -> Ledger:
     status.started = status.updated = fleet.now()
     status.tasks = Tasks(total=sum(phase.tasks for phase in plan.phases))
     status.phases = [PhaseStatus(phase.kind, phase.step, phase.tasks) for phase in plan.phases]
-    ledger.create(run, status, 1 + plan.phases[0].tasks, master)
+    ledger.create(run, status, 1 + plan.phases[0].tasks, master, private=not plan.on_fleet)
     Tickets(ledger).issue(first=True)
     return ledger
 

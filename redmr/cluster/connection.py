@@ -18,7 +18,7 @@ from redis.sentinel import Sentinel, SentinelConnectionPool
 
 from redmr import settings
 from redmr.cluster.keys import Keys
-from redmr.errors import JobError, Unreachable, redact
+from redmr.errors import JobError, Unreachable, mask_url, redact
 
 T = TypeVar("T")
 
@@ -90,11 +90,13 @@ def connect(url: str) -> redis.Redis:
         with suppress(redis.ResponseError):  # not every server, or every user, has INFO
             info = connection.info()
     except (redis.AuthenticationError, redis.exceptions.NoPermissionError) as error:
-        raise JobError(redact(f"Redis at {url} refused the user or password: {error}")) from None
+        raise JobError(redact(f"Redis at {mask_url(url)} refused the user or password: {error}")) from None
     except (redis.RedisError, OSError, TypeError) as error:
-        raise Unreachable(redact(f"cannot reach Redis at {url}: {error}")) from None
+        raise Unreachable(redact(f"cannot reach Redis at {mask_url(url)}: {error}")) from None
     if info.get("cluster_enabled"):
-        raise JobError(redact(f"{url} is a Redis Cluster, which RQ cannot use; give a single server or Sentinel"))
+        raise JobError(
+            redact(f"{mask_url(url)} is a Redis Cluster, which RQ cannot use; give a single server or Sentinel")
+        )
     if [int(part) for part in re.findall(r"\d+", str(info.get("redis_version", 7)))] < [6, 2]:
         raise JobError(f"redmr needs Redis 6.2 or later, and this is {info['redis_version']}")
     return connection

@@ -10,6 +10,7 @@ import time
 from contextlib import suppress
 
 from redmr.errors import Unreachable
+from redmr.execute.temporary import TemporaryFolder
 
 # Waits for its input to end, which it does however the starter dies, and then ends the server and its folder.
 _KEEPER = 'folder=$1; shift; "$@" & read _; kill -9 $!; wait; command -p rm -rf "$folder"'
@@ -19,7 +20,8 @@ _MAX_SOCKET_FOLDER = 70  # a socket's path may have about 100 bytes
 class EmbeddedRedis:
     def __init__(self, fake: bool = False) -> None:
         short = len(os.fsencode(tempfile.gettempdir())) <= _MAX_SOCKET_FOLDER
-        folder = tempfile.mkdtemp(prefix="redmr-", dir=None if short else "/tmp")
+        self._folder = TemporaryFolder(None if short else "/tmp")
+        folder = self._folder.path
         self._socket = f"{folder}/redis"
         if not fake and (server := shutil.which("redis-server") or shutil.which("valkey-server")):
             # Time-outs of blocking pops are only as fine as `hz`.
@@ -62,3 +64,4 @@ class EmbeddedRedis:
 
     def __exit__(self, *_: object) -> None:
         self._keeper.communicate(b"\n")
+        self._folder.close()

@@ -19,7 +19,7 @@ class Keys:
         self.seen = f"{prefix}:seen:{queue}"  # sorted set: workers, by when they last spoke
         self.queue = f"rq:queue:{queue}"
 
-        self.job = job = f"{prefix}:job:{job_id}"  # hash: state, run, status, master, cancel
+        self.job = job = f"{prefix}:job:{job_id}"  # hash: state, run, status, master, cancel, and who cannot read it
         self.master = f"{job}:master"  # the master's lease
         self.offers = f"{job}:offers"  # hash: task -> Offer
         self.attempts = f"{job}:attempts"  # hash: task -> how many have begun

@@ -16,6 +16,7 @@ from redmr.status import Status
 
 LEASE_MS = round(settings.LEASE * 1000)
 MASTER_LEASE_MS = round(settings.MASTER_LEASE * 1000)
+_STALLED_AFTER = 2 * settings.RENEW_EVERY  # by then a worker that is getting on would have renewed a lease
 
 encode = msgspec.json.encode
 decode_history = msgspec.json.Decoder(list[Ended]).decode
@@ -49,16 +50,19 @@ class Ledger:
 
     # --- The submitter and onlookers
 
-    def create(self, run: Run, status: Status, need: int, master: str = "") -> None:
-        fields = encode(run), encode(status), self.queue, settings.PROTOCOL
+    def create(self, run: Run, status: Status, need: int, master: str = "", private: bool = False) -> None:
+        fields = encode(run), encode(status), self.queue, settings.PROTOCOL, int(private)
         self.call("create", self.id, *fields, min(need, settings.MAX_DEMAND), master, MASTER_LEASE_MS)
 
     def cancel(self) -> None:
         self.call("cancel")
 
     def status(self) -> Status | None:
-        encoded: Any = self.redis.hget(self.keys.job, "status")
-        return msgspec.json.decode(encoded, type=Status) if encoded else None
+        fields: Any = self.redis.hmget(self.keys.job, ["status", "stalled_by"])
+        status = msgspec.json.decode(fields[0], type=Status) if fields[0] else None
+        if status and status.state == "running" and fields[1]:
+            status.stalled = fields[1].decode()
+        return status
 
     def has_master(self) -> bool:
         return bool(self.redis.exists(self.keys.master))
@@ -80,6 +84,17 @@ class Ledger:
         """An unfinished job's protocol, and its run in that protocol's encoding."""
         fields: Any = self.redis.hmget(self.keys.job, ["state", "protocol", "run"])
         return (int(fields[1]), fields[2]) if fields[0] == b"running" else None
+
+    def is_private(self) -> bool:
+        """Whether the job is on its submitter's own Redis, where no other worker can come."""
+        return self.redis.hget(self.keys.job, "private") == b"1"
+
+    def note_unreadable(self, worker: str, message: str) -> float | None:
+        waited = self.call("unreadable", worker, message.encode(errors="backslashreplace"), _STALLED_AFTER)
+        return None if waited is None else float(waited)
+
+    def was_unreadable(self, worker: str) -> bool:
+        return bool(self.redis.hexists(self.keys.job, f"unreadable:{worker}"))
 
     def join(self) -> None:
         self.call("join")

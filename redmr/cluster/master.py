@@ -1,17 +1,18 @@
 """The master: it carries news from Redis to the scheduler, and the scheduler's commands to Redis and the store."""
 
-import logging
+import socket
 import threading
 import time
-from contextlib import suppress
+import traceback
 
 import msgspec
 
 from redmr import settings, threads
-from redmr.cluster.connection import AWAY, RedisError, patiently
+from redmr.cluster import access
+from redmr.cluster.connection import RedisError, patiently
 from redmr.cluster.ledger import Ledger, new_token
 from redmr.cluster.role import Deposed, News, Role
-from redmr.errors import RedmrError, Unreachable, redact
+from redmr.errors import JobError, RedmrError, Unreachable, redact
 from redmr.messages import Ended, Plan, Run
 from redmr.schedule.commands import Discard, Fail, ListInputs, Propose, Publish
 from redmr.schedule.scheduler import Scheduler
@@ -20,15 +21,17 @@ from redmr.status import Status
 from redmr.steward import Steward
 from redmr.watch import Watcher
 
-log = logging.getLogger("redmr")
-
-_BLIND_FOR = 5.0  # for how long masters may fail to find the job's files before the job fails
+_PRIVATE_PATIENCE = 5.0  # for the job's files, where no other worker can come
 
 
 class Master:
     """Holds the role for one job, on a thread, until the job ends, another takes over or it is stopped."""
 
-    def __init__(self, ledger: Ledger, token: str | None = None, watcher: Watcher | None = None) -> None:
+    def __init__(
+        self, ledger: Ledger, token: str | None = None, watcher: Watcher | None = None, worker: str = ""
+    ) -> None:
+        self._worker = worker or socket.gethostname()
+        self.is_waiting = False  # for the job's files, without the role
         self._ledger, self._role, self._watcher = ledger, Role(ledger, token or new_token()), watcher or Watcher()
         self._stopping = threading.Event()
         self._grace = settings.REVOKE_AFTER
@@ -52,17 +55,17 @@ class Master:
     def _serve(self) -> None:
         try:
             while not self._stopping.is_set():
+                self.is_waiting = False
                 try:
                     if not (acquired := self._role.acquire()) or self._term(*acquired):
                         return
                 except Deposed:
                     pass
                 except RedisError as error:
-                    if not isinstance(error, AWAY):
-                        log.warning("job %s: %s", self._ledger.id, redact(str(error)))
+                    threads.warn(f"job {self._ledger.id}: its master will try Redis again: {error}")
                     self._grace = settings.REVOKE_AFTER_OUTAGE
                     self._stopping.wait(settings.RETRY_EVERY)
-            with suppress(RedisError):
+            with threads.logged(f"job {self._ledger.id}: cannot hand over the master's role", RedisError):
                 self._role.release()
         finally:
             self.done.set()
@@ -75,7 +78,7 @@ class Master:
                 ending = steward.take_over_publishing()
                 loaded = None if ending else steward.load()
             except (RedmrError, OSError) as error:
-                return self._pass_on(error)
+                return self._pass_on(run, error)
             try:
                 ending = ending or (self._lead(steward, *loaded, started) if loaded else None)
             except (Deposed, RedisError):
@@ -83,14 +86,14 @@ class Master:
             except Exception as error:
                 expected = isinstance(error, RedmrError | OSError)
                 if not expected:
-                    log.exception("job %s: the master has a bug", run.id)
+                    threads.warn(f"job {run.id}: the master has a bug: {traceback.format_exc()}")
                 ending = steward.give_up(self._last_status().failed(redact(str(error) if expected else repr(error))))
             if ending:
                 self._finish(ending)
         return ending is not None
 
     def _hold(self) -> None:
-        with suppress(RedisError):
+        with threads.logged(f"job {self._ledger.id}: cannot renew the master's lease", RedisError):
             self._role.hold()
 
     def _last_status(self) -> Status:
@@ -100,19 +103,26 @@ class Master:
 
     def _finish(self, status: Status) -> None:
         self.status = status
-        with suppress(Unreachable):
+        with threads.logged(f"job {self._ledger.id}: cannot record its end", Unreachable):
             patiently(lambda: self._role.finish(status), settings.OUTAGE_PATIENCE, self._stopping)
 
-    def _pass_on(self, error: Exception) -> bool:
-        """This machine cannot read the job's files. Another may, so the job fails only if none does for a while."""
-        patience = settings.OUTAGE_PATIENCE if isinstance(error, Unreachable) else _BLIND_FOR
-        if self._role.read(survey=False).cancelled:
+    def _pass_on(self, run: Run, error: Exception) -> bool:
+        """This machine cannot read the job's files. On a fleet, the job waits for one that can, however long."""
+        patience = settings.OUTAGE_PATIENCE if isinstance(error, Unreachable) else _PRIVATE_PATIENCE
+        is_damaged, is_private = isinstance(error, JobError), self._ledger.is_private()
+        waited = access.report_unreadable(self._ledger, self._worker, str(error))
+        if waited is None:  # if the job has ended already, this changes nothing
             self._finish(msgspec.structs.replace(self._last_status(), state="cancelled"))
-        elif self._role.release(stalled=True) > patience:
-            self._finish(self._last_status().failed(f"no worker can start it: {error}"))
+        elif is_damaged or (is_private and waited > patience):
+            self._finish(self._last_status().failed(redact(f"no worker can start it: {error}")))
         else:
-            log.warning("job %s: %s", self._ledger.id, error)
-            self._stopping.wait(1)
+            self._role.release()
+            self.is_waiting = True
+            # It looks again without the role, so that it never keeps that from a worker that could use it.
+            while not (self._stopping.wait(access.LOOK_AGAIN_EVERY) or is_private or self._ledger.has_master()):
+                why = access.why_unreadable(run)
+                if not why or access.report_unreadable(self._ledger, self._worker, why) is None:
+                    break
         return True
 
     def _lead(self, steward: Steward, plan: Plan, inherited: list[Ended], started: float) -> Status | None:

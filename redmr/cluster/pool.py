@@ -1,31 +1,14 @@
 """`redmr worker`: slots that grow and shrink with the demand."""
 
 import itertools
-import logging
-import math
-import os
 import time
-from contextlib import ExitStack, suppress
-from pathlib import Path
+from contextlib import ExitStack
 
 from redmr import threads
 from redmr.cluster.slot import Slot
 from redmr.cluster.station import PATROL_EVERY, Station
 
-log = logging.getLogger("redmr")
-
 _SHRINK_AFTER = 2.0  # demand dips between phases
-
-
-def usable_cpus(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
-    """The CPUs that this process may run on, or its container's quota if that is less."""
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        with suppress(OSError, ValueError):
-            quota, period = map(int, " ".join((cgroup / name).read_text() for name in names).split())
-            if quota > 0:
-                cpus = min(cpus, math.ceil(quota / period))
-    return cpus
 
 
 class Pool:

@@ -51,8 +51,8 @@ class Role:
     def hold(self) -> None:
         self._ledger.call("hold", self._token, MASTER_LEASE_MS)
 
-    def release(self, stalled: bool = False) -> float:
-        return float(self._ledger.call("release", self._token, "1" if stalled else ""))
+    def release(self) -> None:
+        self._ledger.call("release", self._token)
 
     def _fenced(self, script: str, *arguments: Any, token: str = "") -> Any:
         if not (answer := self._ledger.call(script, self._token, self._reads, *arguments, token=token)):

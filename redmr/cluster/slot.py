@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any
@@ -19,7 +20,18 @@ current: ContextVar["Slot"] = ContextVar("slot")
 
 _DEQUEUE_FOR = 5
 _HEARTBEAT_EVERY = 20  # well within the 75 s for which RQ remembers a worker
-_QUIET = logging.Logger("redmr.rq", logging.CRITICAL)  # RQ narrates every ticket, and every outage with a traceback
+
+
+class _RQLog(logging.Logger):
+    """RQ narrates every ticket, and every outage with a traceback. Only its errors are passed on, in a line each."""
+
+    def __init__(self, shift: Shift) -> None:
+        super().__init__("redmr.rq", logging.ERROR)
+        self._shift = shift
+
+    def handle(self, record: logging.LogRecord) -> None:
+        if not self._shift.draining.is_set():  # which breaks the connection on purpose
+            threads.warn(f"a slot's RQ worker failed: {sys.exception() or record.getMessage()}")
 
 
 class Slot:
@@ -43,8 +55,11 @@ class Slot:
         while not self.shift.draining.is_set():
             name = f"{worker.name}.{self._number}" + (f".{births}" if births else "")
             births += 1
-            with suppress(RedisError, ValueError, OSError):
+            try:
                 _RQWorker(self, name, self._connection).work(logging_level=None)
+            except (RedisError, ValueError, OSError) as error:
+                if not self.shift.draining.is_set():
+                    threads.warn(f"a slot's RQ worker failed: {error}")
             self._connection.connection_pool.disconnect()
             self.shift.draining.wait(settings.RETRY_EVERY)
         self.supervisor.rest()
@@ -57,7 +72,7 @@ class _RQWorker(rq.SimpleWorker):
     def __init__(self, slot: Slot, name: str, connection: Any) -> None:
         queue = slot.station.fleet.queue
         super().__init__([queue], name, connection=connection, worker_ttl=15 + _DEQUEUE_FOR, prepare_for_work=False)
-        self.slot, self.hostname, self.pid, self.log = slot, slot.station.worker.host, os.getpid(), _QUIET
+        self.slot, self.hostname, self.pid, self.log = slot, slot.station.worker.host, os.getpid(), _RQLog(slot.shift)
 
     def _install_signal_handlers(self) -> None:
         """Signals are for the whole process."""
@@ -71,7 +86,7 @@ class _RQWorker(rq.SimpleWorker):
 
     def perform_job(self, job: Any, queue: Any, execution: Any) -> bool:
         def beat() -> None:
-            with suppress(RedisError):
+            with threads.logged("cannot send RQ's heartbeat", RedisError):
                 self.maintain_heartbeats(job, execution)
 
         with threads.every(_HEARTBEAT_EVERY, beat):

@@ -4,11 +4,10 @@ import logging
 import os
 import socket
 import threading
-from contextlib import suppress
 
 import msgspec
 
-from redmr import settings
+from redmr import settings, threads
 from redmr.cluster.connection import RedisError
 from redmr.cluster.fleet import Fleet
 from redmr.cluster.ledger import Ledger, new_token
@@ -41,7 +40,7 @@ class Station:
 
     @property
     def is_master(self) -> bool:
-        return any(not master.done.is_set() for master in list(self._masters.values()))
+        return any(not (master.done.is_set() or master.is_waiting) for master in list(self._masters.values()))
 
     def accept(self, ledger: Ledger) -> Run | None:
         """The run to serve, or None if the job has ended or is not for this worker."""
@@ -63,7 +62,7 @@ class Station:
         return None
 
     def patrol(self) -> None:
-        with self._lock, suppress(RedisError):
+        with self._lock, threads.logged("cannot look for jobs in Redis", RedisError):
             if self._closed:
                 return
             self.demand, masterless = self.fleet.patrol(self.worker)
@@ -71,12 +70,12 @@ class Station:
             for ledger in map(self.fleet.ledger, masterless):
                 if ledger.id not in self._masters and self.accept(ledger):
                     log.info("job %s needs a master; offering to be it", ledger.id)
-                    self._masters[ledger.id] = Master(ledger)
+                    self._masters[ledger.id] = Master(ledger, worker=self.worker.name)
 
     def close(self) -> None:
         with self._lock:
             self._closed = True
-        with suppress(RedisError):
+        with threads.logged("cannot tell Redis that this worker is leaving", RedisError):
             self.fleet.leave(self.worker)
         for master in self._masters.values():
             master.stop()

@@ -4,15 +4,16 @@ import re
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from math import inf
 
 import msgspec
 
 from redmr import settings, threads
+from redmr.cluster import access
 from redmr.cluster.connection import RedisError, patiently
 from redmr.cluster.ledger import Commit, Ledger, NoTask, new_token
+from redmr.cluster.resources import WARM_CHILDREN
 from redmr.errors import RedmrError
 from redmr.execute.nursery import Nursery
 from redmr.execute.process import Child, Died
@@ -22,10 +23,10 @@ from redmr.store import workspace
 from redmr.store.workspace import Workspace
 from redmr.units import show_time
 
-_WARM_CHILDREN = 3  # a slot that shares its time among a few jobs need not import their code again and again
 _IMPORT_ALLOWANCE = 120.0  # for a new child, however short the job's task_timeout
 _SAVE_LOG_EVERY = 2.0
 _TICK = 0.1
+_MAY_BE_ACCESS = (Result.SURROUNDINGS, Result.INPUT_LOST)
 
 
 @dataclass
@@ -46,19 +47,26 @@ class Supervisor:
         """Run one job's tasks until it ends, the shift does, or the slot is wanted elsewhere."""
         popped, token, patience = "", new_token(), _TICK / 2
         slice_ends = time.monotonic() + time_slice
+        in_doubt = ledger.was_unreadable(self._worker.name)
         while not self.shift.draining.is_set():
+            if in_doubt and (why := access.why_unreadable(run)):
+                is_over = access.report_unreadable(ledger, self._worker.name, why) is None
+                if self.shift.draining.wait(access.LOOK_AGAIN_EVERY) or is_over or others_wait():
+                    return
+                continue
+            in_doubt = False
             claimed = patiently(lambda: ledger.claim(token, self._worker, self._slot, popped), inf, self.shift.draining)  # noqa: B023
             popped = ""
             if isinstance(claimed, Attempt):
-                self._attempt(ledger, run, claimed)
+                in_doubt = self._attempt(ledger, run, claimed)
                 token, patience = new_token(), _TICK / 2
-                if time.monotonic() < slice_ends:
+                if in_doubt or time.monotonic() < slice_ends:
                     continue
                 slice_ends = time.monotonic() + time_slice
             elif claimed is NoTask.ENDED:
                 self._dismiss(run.id)
                 return
-            with suppress(RedisError):
+            with threads.logged(f"job {run.id}: cannot wait for a task", RedisError):
                 if claimed is NoTask.ASIDE:
                     self.shift.draining.wait(_TICK)
                 elif claimed is NoTask.IDLE:
@@ -77,27 +85,50 @@ class Supervisor:
     def _child(self, job_id: str) -> Child:
         if job_id in self._children and not self._children[job_id].is_alive():
             self._dismiss(job_id)
-        self._children[job_id] = child = self._children.pop(job_id, None) or Child(self._nursery)
-        if len(self._children) > _WARM_CHILDREN:
+        if job_id not in self._children and len(self._children) >= WARM_CHILDREN:
             self._dismiss(next(iter(self._children)))
+        self._children[job_id] = child = self._children.pop(job_id, None) or Child(self._nursery)
         return child
 
-    def _attempt(self, ledger: Ledger, run: Run, attempt: Attempt) -> None:
-        self.last_busy = inf
+    def _attempt(self, ledger: Ledger, run: Run, attempt: Attempt) -> bool:
+        """Returns whether the task was handed back because this worker cannot read the job's files."""
+        self.last_busy, space = inf, Workspace(run)
         try:
-            watch = _Watch(ledger, Workspace(run), attempt, self._child(run.id), self.shift)
-            outcome = watch.until_end()
-            if not watch.child_is_fit:
-                self._dismiss(run.id)
-            if watch.save_log():
-                outcome = msgspec.structs.replace(outcome, logged=True)
+            outcome = self._outcome(ledger, space, attempt)
+            if unreadable := outcome.result in _MAY_BE_ACCESS and self._lacks_access(ledger, run, attempt):
+                outcome = Outcome(Result.STOPPED)
             answer = patiently(lambda: ledger.commit(attempt, outcome), inf, self.shift.leaving)
-            if answer is not Commit.WON:
-                with suppress(RedmrError, OSError):
+            if answer is not Commit.WON and not unreadable:
+                with threads.logged(f"job {run.id}: cannot delete an attempt's files", RedmrError, OSError):
                     # A failure that is sent twice is refused the second time, so its log stays while the job does.
-                    watch.space.discard_attempt(attempt.name, keep_log=watch.space.exists())
+                    space.discard_attempt(attempt.name, keep_log=space.exists())
+            return unreadable
         finally:
             self.last_busy = time.monotonic()
+
+    def _outcome(self, ledger: Ledger, space: Workspace, attempt: Attempt) -> Outcome:
+        try:
+            child = self._child(ledger.id)
+        except OSError as error:
+            where = f" in {error.filename}" if error.filename else ""
+            reason = f"cannot start a process for the task: {error.strerror}{where}"
+            threads.warn(f"job {ledger.id}: {reason}")
+            return Outcome(Result.SURROUNDINGS, reason=reason)
+        watch = _Watch(ledger, space, attempt, child, self.shift)
+        outcome = watch.until_end()
+        if not watch.child_is_fit:
+            self._dismiss(ledger.id)
+        return msgspec.structs.replace(outcome, logged=True) if watch.save_log() else outcome
+
+    def _lacks_access(self, ledger: Ledger, run: Run, attempt: Attempt) -> bool:
+        with (
+            threads.logged(f"job {run.id}: cannot ask Redis about it", RedisError),
+            threads.every(settings.RENEW_EVERY, lambda: ledger.renew(attempt, Progress())),  # the store may be slow
+        ):
+            if not ledger.is_private() and (why := access.why_unreadable(run)):
+                access.report_unreadable(ledger, self._worker.name, why)
+                return True
+        return False
 
 
 class _Watch:
@@ -143,7 +174,8 @@ class _Watch:
     def _renew(self) -> bool:
         try:
             renewed = self._ledger.renew(self._attempt, self._progress)
-        except RedisError:
+        except RedisError as error:
+            threads.warn(f"job {self._ledger.id}: cannot renew a task's lease: {error}")
             self._next_renewal = time.monotonic() + settings.RETRY_EVERY
             return True
         self._next_renewal = time.monotonic() + settings.RENEW_EVERY
@@ -172,7 +204,7 @@ class _Watch:
         return msgspec.structs.replace(self._log, stdout=stdout.text(), stderr=stderr.text())
 
     def _save(self, log: AttemptLog) -> None:
-        with suppress(RedmrError, OSError):
+        with threads.logged(f"job {self._ledger.id}: cannot save a task's log", RedmrError, OSError):
             if self.space.exists():  # or a worker that lacks the job's folder would create it
                 workspace.save(self.space.log(self._attempt.name), log)
                 self._saved = log

@@ -2,8 +2,8 @@
 
 import os
 import time
+import traceback
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import rq
@@ -12,7 +12,7 @@ from redmr import settings, threads
 from redmr.cluster import slot, tickets
 from redmr.cluster.connection import AWAY, RedisError, twin
 from redmr.cluster.fleet import Fleet
-from redmr.cluster.station import PATROL_EVERY, Station, describe_worker, log
+from redmr.cluster.station import PATROL_EVERY, Station, describe_worker
 from redmr.cluster.supervisor import Shift, Supervisor
 from redmr.cluster.tickets import Tickets
 from redmr.errors import Unreachable
@@ -30,8 +30,9 @@ def serve(prefix: str, job_id: str) -> None:
         else:
             _serve_in_stock_worker(prefix, job_id, rq.get_current_job())
     except Exception as error:  # the master replaces the ticket, and the lease of any task runs out
-        if not isinstance(error, (*AWAY, Unreachable)):
-            log.exception("job %s: this slot had to leave it", job_id)
+        is_outage = isinstance(error, (*AWAY, Unreachable))
+        threads.warn(f"job {job_id}: this slot had to leave it: {error if is_outage else traceback.format_exc()}")
+        if not is_outage:
             time.sleep(1)
 
 
@@ -70,7 +71,7 @@ def _serve_in_stock_worker(prefix: str, job_id: str, ticket: Any) -> None:
     def look_around() -> None:
         """RQ passes no signal to a running job, and lets it outlive its worker."""
         orphaned = parent is not None and os.getppid() != parent
-        with suppress(RedisError):
+        with threads.logged("cannot ask Redis whether to stop", RedisError):
             if not drain_ends and (orphaned or fleet.redis.hexists(worker_key, "shutdown_requested_date")):
                 drain_ends.append(time.monotonic() + settings.DRAIN)
         if drain_ends or orphaned:

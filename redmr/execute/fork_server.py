@@ -1,8 +1,9 @@
 """A process that has imported the engine and no user code, and forks a child whenever it is asked.
 
 A fresh interpreter takes over a tenth of a second, and a fork a few milliseconds. The asker cannot fork itself: it has
-threads, and perhaps the wrong PYTHONHASHSEED. Each child has a lifeline to its asker. When that closes, the child's
-whole process group is killed; when the child dies first, its exit status is sent down the line.
+threads, and perhaps the wrong PYTHONHASHSEED. Each child has a lifeline to its asker, on which the name of its
+temporary folder comes first. When the lifeline closes, the child's whole process group is killed; when the child dies
+first, its exit status is sent down the line.
 """
 
 import ctypes
@@ -14,7 +15,6 @@ import shutil
 import signal
 import socket
 import sys
-import tempfile
 import traceback
 from contextlib import suppress
 from multiprocessing.connection import Connection
@@ -23,15 +23,17 @@ from typing import NoReturn
 import pyarrow as pa
 
 from redmr.execute import child
-from redmr.execute.nursery import IMPORT_S3
+from redmr.execute.nursery import IMPORT_S3, raise_file_limit
 from redmr.execute.wire import LastGasp
 
 _PR_SET_PDEATHSIG = 1
+_OPEN_FILES = 4096  # one for each child
 
 
 def main(descriptor: int) -> NoReturn:
     pa.set_cpu_count(1)  # a slot is one core
     gc.freeze()
+    raise_file_limit(_OPEN_FILES)
     control = socket.socket(fileno=descriptor)
     deaths, alarm = socket.socketpair()
     alarm.setblocking(False)
@@ -66,7 +68,8 @@ def main(descriptor: int) -> NoReturn:
             if message == IMPORT_S3:
                 importlib.import_module("redmr.store.s3")
                 continue
-            lifeline, folder = socket.socket(fileno=descriptors[0]), tempfile.mkdtemp(prefix="redmr-")
+            lifeline = socket.socket(fileno=descriptors[0])
+            folder = os.fsdecode(lifeline.recv(4096))
             if not (pid := os.fork()):
                 signal.set_wakeup_fd(-1)
                 for each in (control, deaths, alarm, lifeline, *(line for line, _ in children.values())):

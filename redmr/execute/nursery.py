@@ -1,6 +1,8 @@
 """Where children come from. This imports little, so that a command can start its fork server before all else."""
 
 import os
+import resource
+import signal
 import socket
 import subprocess
 import sys
@@ -25,6 +27,17 @@ _KEEP_MEMORY = {
     "MALLOC_TRIM_THRESHOLD_": str(2**26),
 }
 _WITHHELD = ("REDMR_REDIS_URL", "RQ_REDIS_URL")
+
+
+def raise_file_limit(wanted: int) -> int:
+    """Returns the limit on open files, once it is as near to `wanted` as the hard limit allows."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft == resource.RLIM_INFINITY:
+        return wanted
+    wanted = max(soft, wanted if hard == resource.RLIM_INFINITY else min(wanted, hard))
+    with suppress(ValueError, OSError):  # macOS has a further limit of its own
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+    return resource.getrlimit(resource.RLIMIT_NOFILE)[0]
 
 
 class Nursery:
@@ -59,10 +72,16 @@ class Nursery:
             self._control.sendall(IMPORT_S3)
 
     def fork(self, descriptors: list[int]) -> None:
-        with self._lock, suppress(OSError):  # if it has just died, the child is seen to be dead at birth
+        with self._lock:
             self.start()
             self._has_forked = True
-            socket.send_fds(self._control, [FORK], descriptors)
+            with suppress(ConnectionError):  # if it has just died, the child is seen to be dead at birth
+                socket.send_fds(self._control, [FORK], descriptors)
+
+    def wake(self) -> None:
+        """A fork server that a signal has stopped would leave its slots waiting, with their leases renewed."""
+        if process := self._process:
+            process.send_signal(signal.SIGCONT)
 
     def await_death(self) -> None:
         """Its children's lifelines close before it is seen to be dead, and no fork should be asked of it then."""
@@ -71,6 +90,7 @@ class Nursery:
                 process.wait(1)
 
     def close(self) -> None:
+        self.wake()
         if process := self._process:
             self._process = None
             with suppress(OSError), self._control:

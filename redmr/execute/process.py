@@ -5,14 +5,17 @@ import select
 import signal
 import socket
 import tempfile
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from multiprocessing.connection import Connection
 
 from redmr import settings
-from redmr.errors import redact, signal_name
+from redmr.errors import LONGEST_SECRET, redact, signal_name
 from redmr.execute import wire
 from redmr.execute.nursery import Nursery
+from redmr.execute.temporary import TemporaryFolder
 from redmr.execute.wire import Assignment, Beat, Finished, Inspected, Inspection, LastGasp
+
+_KEPT = settings.MAX_LOG // 2 + LONGEST_SECRET  # at each end
 
 
 class Capture:
@@ -29,13 +32,19 @@ class Capture:
             data = os.read(self.reader, 2**20)
             self.size += len(data)
             self._kept += data
-            del self._kept[settings.MAX_LOG // 2 : -settings.MAX_LOG // 2]
+            del self._kept[_KEPT:-_KEPT]
 
     def text(self) -> str:
-        kept, half = self._kept, settings.MAX_LOG // 2
-        if self.size > len(kept):
-            kept = kept[:half] + f"\n[{self.size - len(kept):,} bytes left out]\n".encode() + kept[half:]
-        return redact(kept.decode(errors="replace"))
+        if self.size == len(self._kept):
+            return redact(self._kept.decode(errors="replace"))
+        # The gap may cut a secret in two, so what is next to it is dropped after the rest has been masked.
+        head, tail = (redact(end.decode(errors="replace")) for end in (self._kept[:_KEPT], self._kept[_KEPT:]))
+        gap = f"\n[{self.size - settings.MAX_LOG:,} bytes left out]\n"
+        return head[:-LONGEST_SECRET] + gap + tail[LONGEST_SECRET:]
+
+    def close(self) -> None:
+        os.close(self.reader)
+        os.close(self.writer)
 
     def clear(self) -> None:
         self.size = 0
@@ -54,18 +63,31 @@ class Died(Exception):
             super().__init__(f"the process exited with status {status}")
 
 
+def _shared_memory(folder: str, stack: ExitStack) -> int:
+    file = stack.enter_context(tempfile.TemporaryFile(dir=folder, buffering=0))  # noqa: SIM115
+    try:
+        file.write(bytes(LastGasp.SIZE))  # on a full disk, touching a mapped hole is a SIGBUS and not an error
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.path.dirname(folder)) from None
+    return file.fileno()
+
+
 class Child:
     def __init__(self, nursery: Nursery) -> None:
-        self.stdout, self.stderr = Capture(), Capture()
+        """Raises OSError if this machine lacks the room or the descriptors for one."""
         self._nursery, self.has_answered = nursery, False
-        (self._lifeline, their_lifeline), (ours, theirs) = socket.socketpair(), socket.socketpair()
-        with their_lifeline, theirs, tempfile.TemporaryFile() as memory:
-            memory.truncate(LastGasp.SIZE)
-            self.gasp = LastGasp(memory.fileno())
-            nursery.fork(
-                [their_lifeline.fileno(), theirs.fileno(), self.stdout.writer, self.stderr.writer, memory.fileno()]
-            )
-        self._channel = Connection(ours.detach())
+        with ExitStack() as held, ExitStack() as sent:
+            folder = held.enter_context(TemporaryFolder())
+            self.stdout, self.stderr = (held.enter_context(closing(Capture())) for _ in range(2))
+            self._lifeline, their_lifeline = socket.socketpair()
+            held.enter_context(self._lifeline), sent.enter_context(their_lifeline)
+            ours, theirs = map(sent.enter_context, socket.socketpair())
+            memory = _shared_memory(folder, sent)
+            self.gasp = held.enter_context(closing(LastGasp(memory)))
+            self._lifeline.sendall(os.fsencode(folder))
+            nursery.fork([their_lifeline.fileno(), theirs.fileno(), self.stdout.writer, self.stderr.writer, memory])
+            self._channel = held.enter_context(Connection(ours.detach()))
+            self._held = held.pop_all()
         self._captures = {capture.reader: capture for capture in (self.stdout, self.stderr)}
         self._poll = select.poll()
         for descriptor in (self._channel.fileno(), self._lifeline.fileno(), *self._captures):
@@ -88,6 +110,8 @@ class Child:
                 self.has_answered = True
                 return answer
         elif self._lifeline.fileno() not in ready:
+            if not self.has_answered:
+                self._nursery.wake()
             return None
         if (status := self._exit_status()) is None:
             self._nursery.await_death()
@@ -97,6 +121,7 @@ class Child:
         return not any(descriptor not in self._captures for descriptor, _ in self._poll.poll(0))
 
     def _exit_status(self) -> int | None:
+        self._nursery.wake()
         self._lifeline.settimeout(2)
         try:
             return int(self._lifeline.recv(16))
@@ -111,8 +136,4 @@ class Child:
         with suppress(OSError):
             self._lifeline.shutdown(socket.SHUT_WR)
         self._exit_status()
-        for closable in (self._lifeline, self._channel, self.gasp):
-            closable.close()
-        for capture in self._captures.values():
-            os.close(capture.reader)
-            os.close(capture.writer)
+        self._held.close()

@@ -105,7 +105,7 @@ class Job:
     max_attempts: int = key(whole(1), "Failures of one task before the job fails.", settings.MAX_ATTEMPTS)
     task_timeout: float = key(kinds.TIME, "Time without progress before an attempt is killed.", settings.TASK_TIMEOUT)
     backups: bool = key(kinds.FLAG, "Run backups of stragglers.", True)
-    memory: int = key(kinds.SIZE, "The framework's budget for one task; past it, it spills.", settings.MEMORY)
+    memory: int = key(kinds.MEMORY, "The framework's budget for one task; past it, it spills.", settings.MEMORY)
     locality: dict[str, tuple[str, ...]] = key(named(several(kinds.TEXT)), "Hosts or zones, by path pattern.", {})
 
     def __init__(self, *, _file: Path | None = None, **keys: Any) -> None:
@@ -128,13 +128,15 @@ class Job:
     @classmethod
     def load(cls, path: str | os.PathLike[str], edit: Callable[[dict[str, Any]], dict[str, Any]] = dict) -> "Job":
         """Read a job file, or the job.yaml in a folder. `edit` may change its keys first."""
+        from redmr.job import from_yaml
+
         file = Path(path, "job.yaml") if Path(path).is_dir() else Path(path)
 
         def build(keys: dict[str, Any]) -> Job:
             jobfile.read_keys(declared(Job) | declared(Step), keys)
             return cls(_file=Path(os.path.abspath(file)), **edit(keys))
 
-        return jobfile.load(file, build)
+        return from_yaml.load(file, build)
 
     def replace(self, **changes: Any) -> "Job":
         """A copy with other values for some keys."""

@@ -8,11 +8,12 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from redmr.errors import brief, redact
+from redmr.errors import brief, mask_url
 from redmr.jobfile import Kind, suggestion
 from redmr.units import parse_size, parse_time
 
 _REFERENCE = re.compile(r"[\w.\-/]+:[\w.]+")
+_LEAST_BARE_MEMORY = 100_000  # a smaller number with no unit was meant as megabytes, as Hadoop has it
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ def _text(value: Any) -> str:
 def _path(value: Any) -> str:
     path = _text(value)
     if re.search(r"://[^/:@]*:[^@]+@|[?&]\w*password=", path):
-        raise ValueError(f"{redact(path)} holds a password, which would be copied to the store; use the environment")
+        raise ValueError(f"{mask_url(path)} holds a password, which would be copied to the store; use the environment")
     return path
 
 
@@ -64,6 +65,13 @@ def _flag(value: Any) -> bool:
     if str(value).lower() not in words:
         raise ValueError(f"expected true or false, not {brief(value)}")
     return words[str(value).lower()]
+
+
+def _memory(value: Any) -> int:
+    size = parse_size(value)
+    if isinstance(value, str) and not value.strip()[-1].isalpha() and size < _LEAST_BARE_MEMORY:
+        raise ValueError(f"{value} would be bytes; write `{value}MB` or `{value}GB`, or `{value}B` if you mean that")
+    return size
 
 
 def _encoding(value: Any) -> str:
@@ -149,6 +157,7 @@ PATH = Kind(_path, {"type": "string"})
 SOURCE = Kind(_source, {"type": "string"})
 FLAG = Kind(_flag, {"type": "boolean"})
 SIZE = Kind(parse_size, {"type": ["string", "integer"]})
+MEMORY = Kind(_memory, SIZE.schema)
 TIME = Kind(parse_time, {"type": ["string", "number"]})
 ENCODING = Kind(_encoding, {"type": "string"})
 DELIMITER = Kind(_delimiter, {"type": "string"})

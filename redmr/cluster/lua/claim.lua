@@ -11,6 +11,7 @@ if redis.call('HGET', job, 'state') ~= 'running' then
 end
 if not is_open(job) or redis.call('SISMEMBER', aside, worker) == 1 then return 'aside' end
 
+redis.call('HDEL', job, 'unreadable:' .. worker)
 local task, offer = popped, redis.call('HGET', offers, popped)
 local lane, budget = 7, 500  -- stale hints are dropped a bounded number at a time
 while not offer and lane <= #ARGV and budget > 0 do
@@ -20,6 +21,7 @@ end
 if not offer then return 'idle' end
 
 attempt = '["' .. token .. '",' .. worker_json .. ',' .. slot .. ',' .. now() .. ',' .. offer .. ']'
+redis.call('HDEL', job, 'stalled_since', 'stalled_by')
 redis.call('HDEL', offers, task)
 redis.call('HINCRBY', attempts, task, 1)
 redis.call('HSET', running, token, attempt)

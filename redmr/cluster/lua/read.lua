@@ -21,7 +21,9 @@ for index, attempt_token in ipairs(redis.call('HKEYS', running)) do
     .. ',"progress":' .. (redis.call('GET', lease_prefix .. attempt_token) or 'null') .. '}'
 end
 for _, name in ipairs(redis.call('ZRANGEBYSCORE', seen, tonumber(now()) - tonumber(alive_for), '+inf')) do
-  alive[#alive + 1] = redis.call('HGET', workers, name) or nil
+  if redis.call('HEXISTS', job, 'unreadable:' .. name) == 0 then  -- or a retry might be kept for it
+    alive[#alive + 1] = redis.call('HGET', workers, name) or nil
+  end
 end
 answer[5] = '[' .. table.concat(attempts, ',') .. ']'
 answer[6] = '[' .. table.concat(alive, ',') .. ']'

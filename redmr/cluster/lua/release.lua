@@ -1,9 +1,7 @@
--- Give up the master's role. If that is for want of the job's files, returns how long no master has had them.
+-- Give up the master's role. The token is forgotten too, or a late renewal would bring the lease back.
 local job, master = unpack(KEYS)
-local token, stalled = unpack(ARGV)
+local token = unpack(ARGV)
 
-if redis.call('HGET', job, 'master') ~= token then return '0' end
+if redis.call('HGET', job, 'master') ~= token then return end
+redis.call('HDEL', job, 'master')
 redis.call('DEL', master)
-if stalled == '' then return '0' end
-redis.call('HSETNX', job, 'stalled', now())
-return tostring(tonumber(now()) - tonumber(redis.call('HGET', job, 'stalled')))

@@ -6,4 +6,5 @@ local token, task, replaces, progress, lease_ms = unpack(ARGV)
 if not is_open(job) or redis.call('HEXISTS', running, token) == 0 then return 0 end
 if (redis.call('HGET', winners, task) or '') ~= replaces then return 0 end
 redis.call('SET', lease, progress, 'PX', lease_ms)
+redis.call('HDEL', job, 'stalled_since', 'stalled_by')
 return 1

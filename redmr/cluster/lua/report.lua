@@ -4,7 +4,6 @@ local token, reads, id, status, need = unpack(ARGV)
 
 if not is_master(job, token, reads) then return false end
 redis.call('HSET', job, 'status', status)
-redis.call('HDEL', job, 'stalled')
 redis.call('HSET', unfinished, id, need)
 match_demand(unfinished, demand)
 return 1

@@ -1,0 +1,53 @@
+"""Commands that redmr prints for pasting. Each has *** in place of a password, and gets it back when it runs."""
+
+import os
+import re
+import shlex
+import sys
+from collections.abc import Sequence
+
+import click
+
+from redmr import store
+from redmr.api.launch import Options, program
+from redmr.errors import JobError, mask_url
+from redmr.job import Job
+
+_MASK = re.compile(r"(?<=:)\*\*\*(?=@)|(?<=password=)\*\*\*")
+
+
+def run_command(
+    job: Job, inputs: Sequence[str], output: str | None, params: Sequence[str], chosen: Options, local: bool = False
+) -> str:
+    """The command that runs a job again in the same way, from any folder."""
+    flags = [("--input", store.locate(path)) for path in inputs]
+    flags += [("--output", store.locate(output))] if output else []
+    flags += [("--param", mask_url(param)) for param in params]
+    flags += [("--store", store.locate(chosen.store))] if chosen.store else []
+    words = [program(), "run", str(job.file), *(word for flag in flags for word in flag)]
+    words += ["--local"] if local else chosen.fleet_flags()
+    words += [] if chosen.workers is None else ["--workers", str(chosen.workers)]
+    return shlex.join(words + ["--overwrite"] * chosen.overwrite)
+
+
+def restore_redis(_context: click.Context, _option: click.Parameter, url: str | None) -> str | None:
+    known = os.environ.get("REDMR_REDIS_URL")
+    if url and known and url == mask_url(known):
+        return known
+    return url and _ask(url, "set REDMR_REDIS_URL to the whole URL", quoted=True)
+
+
+def restore_params(_context: click.Context, _option: click.Parameter, params: Sequence[str]) -> tuple[str, ...]:
+    return tuple(_ask(param, "write it in place of ***", quoted=False) for param in params)
+
+
+def _ask(masked: str, otherwise: str, quoted: bool) -> str:
+    def ask(_: re.Match[str]) -> str:
+        from urllib.parse import quote
+
+        if not sys.stdin.isatty():
+            raise JobError(f"{mask_url(masked)} lacks its password; {otherwise}, or run this on a terminal to be asked")
+        password: str = click.prompt(f"Password for {mask_url(masked)}", hide_input=True, err=True)
+        return quote(password, safe="") if quoted else password
+
+    return _MASK.sub(ask, masked)

@@ -1,0 +1,53 @@
+"""Temporary folders that do not outlive a SIGKILL for long.
+
+Each is locked by the process that made it, and the kernel unlocks it when that process ends, however it does. So a
+folder that can be locked is abandoned, and the next process to make one deletes it.
+"""
+
+import fcntl
+import os
+import shutil
+import tempfile
+import zlib
+from contextlib import ExitStack, suppress
+from functools import cache
+
+# Another machine that shares the folder may not see this one's locks, so each sweeps only its own.
+_PREFIX = f"redmr-{zlib.crc32(os.fsencode(os.uname().nodename)):08x}_"
+_FOLDER_ONLY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+
+
+class TemporaryFolder:
+    def __init__(self, parent: str | None = None) -> None:
+        parent = parent or tempfile.gettempdir()
+        _sweep_once(parent)
+        while True:  # another process may sweep it before it is locked
+            self.path, self._cleanup = tempfile.mkdtemp(prefix=_PREFIX, dir=parent), ExitStack()
+            with suppress(FileNotFoundError):
+                self._cleanup.callback(os.close, lock := os.open(self.path, _FOLDER_ONLY))
+                self._cleanup.callback(shutil.rmtree, self.path, ignore_errors=True)
+                with suppress(OSError):  # on a filesystem with no locks, nobody can sweep it either
+                    fcntl.flock(lock, fcntl.LOCK_EX)
+            if os.path.isdir(self.path):
+                return
+            self.close()
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    def __enter__(self) -> str:
+        return self.path
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+@cache
+def _sweep_once(parent: str) -> None:
+    with suppress(PermissionError), os.scandir(parent) as entries:
+        for path in [entry.path for entry in entries if entry.name.startswith(_PREFIX)]:
+            with suppress(OSError), ExitStack() as stack:  # it is in use, gone, or another user's
+                stack.callback(os.close, lock := os.open(path, _FOLDER_ONLY))
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                if os.fstat(lock).st_uid == os.geteuid():
+                    shutil.rmtree(path, ignore_errors=True)
