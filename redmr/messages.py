@@ -151,6 +151,8 @@ class Outcome(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False
     records: tuple[int, ...] = ()  # the numbers of the records to blame
     unplaced: bool = False  # some record is to blame, and a careful attempt would find it
     lost: tuple[str, ...] = ()  # the names of the attempts whose files are gone
+    cleared: tuple[int, ...] = ()  # suspects that did not fail again
+    widespread: bool = False  # the records around the one to blame fail too, so the fault is the job's
 
 
 class Ended(Struct, frozen=True, array_like=True, gc=False):

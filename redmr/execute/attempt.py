@@ -2,8 +2,10 @@
 
 import operator
 import os
+import threading
 from collections.abc import Callable
 from contextlib import ExitStack
+from typing import Any
 
 import msgspec
 
@@ -18,7 +20,7 @@ from redmr.execute.outputs import Outputs
 from redmr.execute.program import Program
 from redmr.execute.wire import Bundle, Finished, LastGasp
 from redmr.execute.work import Work, missing
-from redmr.messages import Attempt, AttemptLog, Outcome, Plan, Report, Result, Run
+from redmr.messages import Attempt, AttemptLog, Outcome, Plan, Report, Result, Run, Written
 from redmr.shuffle import files, frames, partition
 from redmr.shuffle.arrays import ones
 from redmr.shuffle.buffer import frame_weight
@@ -53,24 +55,18 @@ class Executor:
             return Finished(Outcome(Result.INPUT_LOST, lost=lost.names), AttemptLog())
         except RecordFailed as failed:
             record = failed.record
-            suspects = tuple(guard.new_suspects) if guard else ()
-            return self._failure(record.error, record.place, record.record, records=suspects)
+            suspects, cleared = (tuple(guard.new_suspects), tuple(guard.cleared)) if guard else ((), ())
+            blamed = {"records": suspects, "cleared": cleared, "widespread": failed.widespread}
+            return self._failure(record.error, record.place, record.record, **blamed)
         except (Exception, SystemExit) as error:
             return self._failure(error, unplaced=isinstance(error, BadPair) and not attempt.offer.careful)
         finally:
             self.meter = None
             self._gasp.clear()
 
-    def _failure(
-        self,
-        error: BaseException,
-        place: str = "",
-        record: str = "",
-        records: tuple[int, ...] = (),
-        unplaced: bool = False,
-    ) -> Finished:
+    def _failure(self, error: BaseException, place: str = "", record: str = "", **blamed: Any) -> Finished:
         self.on_error(error)
-        outcome = Outcome(faults.blame(error), reason=faults.headline(error), records=records, unplaced=unplaced)
+        outcome = Outcome(faults.blame(error), reason=faults.headline(error), **blamed)
         shown = f"record: {record}\n" if record else ""
         return Finished(outcome, AttemptLog(place=place, error=shown + faults.describe(error)))
 
@@ -95,16 +91,26 @@ class _Attempt:
 
     def run(self) -> Finished:
         work, outputs, sampled = self._work, self._outputs, self._work.phase.kind == "sample"
-        context = task.Context(outputs.local_folder, self._program.side_files)
-        context.on_emit = (lambda output, key, value: None) if sampled else outputs.emit
+        program = self._program
+        context = task.Context(outputs.local_folder, program.side_files, program.scratch, thread=threading.get_ident())
+        context.on_emit = (lambda *_: None) if sampled else outputs.emit
         work.guard.on_skip = outputs.skip
         names = {"id": self._attempt.task, "attempt": self._attempt.offer.number, "input_path": None}
         with task.bound(context, params=work.job.params, **names), self._stack:
-            {"sample": self._sample, "map": self._map, "merge": self._merge, "reduce": self._reduce}[work.phase.kind]()
-            work.guard.finish()
+            program.begin_task()
+            try:
+                with context.job_code():
+                    written, digest = self._produce(sampled)
+            except (Exception, SystemExit) as error:
+                ours = context.error  # the job's code may have caught it, and raised something else
+                program.threads.settle()  # or they would speak for the next attempt
+                program.end_task()
+                if ours and ours is not error and not isinstance(error, RecordFailed):
+                    raise ours from ours.__cause__
+                raise
+            if problem := program.end_task() or context.error:
+                raise problem
             with work.meter.doing(WRITE):
-                written = () if sampled else outputs.finish()
-                digest = self._writer.finish() if self._writer else ""
                 self._stack.close()
         size = self._writer.size if self._writer else sum(file.bytes for file in written if not file.folder)
         counters = {} if sampled else self._counters(context)
@@ -116,11 +122,20 @@ class _Attempt:
             Outcome(Result.DONE, report), AttemptLog(skipped=outputs.shown_skips, hot_keys=work.meter.hot_keys)
         )
 
+    def _produce(self, sampled: bool) -> tuple[tuple[Written, ...], str]:
+        """The files for the output, and the digest of the one for the shuffle."""
+        work = self._work
+        {"sample": self._sample, "map": self._map, "merge": self._merge, "reduce": self._reduce}[work.phase.kind]()
+        self._program.threads.settle()
+        work.guard.finish()
+        with work.meter.doing(WRITE):
+            return () if sampled else self._outputs.finish(), self._writer.finish() if self._writer else ""
+
     def _counters(self, context: task.Context) -> dict[str, int]:
         counters = self._work.meter.counters.copy()
-        if len(context.counters) > settings.MAX_COUNTERS:
+        if len(context.own_counters.keys() | context.counters.keys()) > settings.MAX_COUNTERS:
             raise DataError(f"a task may have {settings.MAX_COUNTERS:,} counters; count by key with `reducer: count`")
-        for name, amount in context.counters.items():
+        for name, amount in [*context.own_counters.items(), *sorted(context.counters.items(), key=repr)]:
             if not isinstance(name, str) or not hasattr(amount, "__index__") or abs(amount) >= 2**63:
                 raise DataError(f"task.count takes a name and a 64-bit integer, not {brief(name)} and {brief(amount)}")
             counters[name] += operator.index(amount)
@@ -133,6 +148,7 @@ class _Attempt:
 
     def _counting(self, sink: Sink, *counters: str) -> Sink:
         def add(block: Block) -> None:
+            task.context.exit_if_forked()
             for name in counters:
                 self._work.meter.counters[name] += len(block)
             (self._tap or sink)(block)
@@ -180,7 +196,7 @@ class _Attempt:
     def _partitioner(self) -> partition.Partitioner:
         work, chosen = self._work, self._work.step.partitioner
         if callable(chosen):
-            return partition.by_function(chosen, work.reducers)
+            return task.context.job_code()(partition.by_function(chosen, work.reducers))
         if chosen == "hash" or work.reducers == 1:
             return partition.by_hash(work.reducers)
         (sample,) = Fetch(work.space, work.sources(-1), 0, 1, work.job.memory)

@@ -5,21 +5,27 @@ the others. The next attempt runs those suspects in isolation, and skips each th
 """
 
 from bisect import bisect_left
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from operator import length_hint
+from traceback import walk_tb
 from typing import Any
 
 from redmr import settings, task
-from redmr.errors import DataError, Misuse, brief
+from redmr.errors import DataError, brief
 from redmr.execute import faults
 from redmr.execute.collector import Collector, Yielder, as_pair
 from redmr.execute.meter import Meter
 from redmr.execute.wire import LastGasp
 from redmr.formats.pieces import Records
-from redmr.messages import Offer, Result
+from redmr.messages import Offer
 from redmr.shuffle.columns import snapshot
 from redmr.shuffle.keys import plain_key
+
+_TRIED = 10  # records that must fail alike before the fault is taken to be the code's
+_TRIED_PAIRS = 1000  # of each; a record that gets this far is taken to work
 
 
 @dataclass(frozen=True)
@@ -33,8 +39,8 @@ class BadRecord:
 
 
 class RecordFailed(Exception):
-    def __init__(self, record: BadRecord) -> None:
-        self.record = record
+    def __init__(self, record: BadRecord, widespread: bool = False) -> None:
+        self.record, self.widespread = record, widespread
 
 
 class Guard:
@@ -46,16 +52,16 @@ class Guard:
         self._watched = sorted(self._suspects)
         self._seen = self._skipped = 0
         self.on_skip: Callable[[BadRecord], None] = lambda record: None
-        self.fatal: Exception | None = None  # ours, though it passed through the user's code
         self.tolerant = False  # a sample passes over bad records, and leaves them for the map tasks to report
         self.first_new: BadRecord | None = None
         self.new_suspects: list[int] = []
+        self.cleared: list[int] = []  # suspects that did not fail again
 
     def run(self, function: Yielder, records: Records, collector: Collector) -> None:
         first, count = self._seen, len(records.keys)
         self._seen += count
         if records.problem:
-            self._failed(first, records, 0, DataError(records.problem), collector)
+            self._failed(first, records, 0, faults.UnreadableRecord(records.problem), collector, None)
             return
         cursor = self._meter.follow(records.keys)
 
@@ -63,22 +69,29 @@ class Guard:
             return count - length_hint(cursor) - 1
 
         self._meter.probes["pairs"] = lambda: (len(collector.keys), _unread(records.values, index()))
+        called, context = function, task.context
         if self._careful or bisect_left(self._watched, first) != bisect_left(self._watched, self._seen):
-            function = self._watching(function, first, records, index)
+            called = self._watching(function, first, records, index)
         values = iter(records.values)
         while True:
             try:
-                collector.call(function, cursor, values)
+                collector.call(called, cursor, values)
                 break
-            except (Exception, SystemExit) as error:
-                if collector.flushing or self.fatal:
+            except BaseException as error:
+                context.exit_if_forked(error)
+                if error is context.error and context.record_at_fault:
+                    context.error = None
+                if collector.flushing or context.error or not isinstance(error, Exception | SystemExit):
                     raise
-                self._failed(first + index(), records, index(), error, collector)
+                self._failed(first + index(), records, index(), error, collector, function)
+        context.exit_if_forked()
         self._gasp.clear()
+        if context.error:
+            raise context.error
 
     def finish(self) -> None:
-        if self.fatal:
-            raise self.fatal
+        if error := task.context.error:
+            raise error
         if self.first_new:
             raise RecordFailed(self.first_new)
 
@@ -92,17 +105,28 @@ class Guard:
             if number in self._condemned:
                 raise DataError("it killed the process, twice")
             if self._careful:
+                task.context.exit_if_forked()
                 self._gasp.set(number, *_describe(records, index()))
             if number in self._suspects:
-                return _in_isolation(checked(key, value))
+                pairs = _in_isolation(checked(key, value))
+                self.cleared.append(number)
+                return pairs
             return checked(key, value) if self._careful else function(key, value)
 
         return call
 
-    def _failed(self, number: int, records: Records, index: int, error: BaseException, collector: Collector) -> None:
+    def _failed(
+        self,
+        number: int,
+        records: Records,
+        index: int,
+        error: BaseException,
+        collector: Collector,
+        function: Yielder | None,
+    ) -> None:
         self._gasp.clear()
         record = BadRecord(number, task.input_path, records.keys[index], *_describe(records, index), error)
-        if faults.blame(error) is not Result.ERROR or isinstance(error, Misuse):
+        if not faults.may_be_a_records_fault(error):
             self.new_suspects = []
             raise RecordFailed(record)
         if self.tolerant:
@@ -115,25 +139,83 @@ class Guard:
         self.first_new = self.first_new or record
         collector.sink = lambda block: None
         if self._skipped + len(self.new_suspects) > self._allowance:
-            raise RecordFailed(record)
+            none_worked = self._skipped + len(self.new_suspects) > number
+            widespread = _lack_the_field(records, index, error) or bool(
+                function and none_worked and _fail_alike(function, records, index, error, failed=number + 1)
+            )
+            raise RecordFailed(record, widespread)
         if len(self.new_suspects) >= settings.MAX_NEW_SUSPECTS:
             self.finish()
 
 
+def _lack_the_field(records: Records, index: int, error: BaseException) -> bool:
+    """Whether the code asked for a field that none of these records has. The error gets a note of those that exist."""
+    record = records.values[index]
+    if not (isinstance(error, KeyError) and isinstance(record, dict) and len(error.args) == 1):
+        return False
+    name, rows = error.args[0], [row for row in records.values if isinstance(row, dict)]
+    # A key that is spelt out neither in the code nor in the params came from the data, and is no field's name.
+    spelt = [frame.f_code.co_consts for frame, _ in walk_tb(error.__traceback__)][-1]
+    if not isinstance(name, str) or _holds(record, name) or not _holds([spelt, task.params], name):
+        return False
+    error.add_note(f"the record has no field {brief(name)}; its fields are {faults.listed(record)}")
+    return len(rows) > 1 and not any(_holds(row, name) for row in rows)
+
+
+def _holds(value: Any, text: str) -> bool:
+    if isinstance(value, dict):
+        return text in value or any(_holds(item, text) for item in value.values())
+    if isinstance(value, list | tuple):
+        return any(_holds(item, text) for item in value)
+    return isinstance(value, str) and value == text
+
+
+def _fail_alike(function: Yielder, records: Records, index: int, error: BaseException, failed: int) -> bool:
+    """Try the next few records, keeping nothing, to tell a bad first record from a slip in the code."""
+    following = slice(index + 1, index + 1 + max(_TRIED - failed, 0))
+    for key, value in zip(records.keys[following], records.values[following]):
+        try:
+            with task.context.job_code():
+                deque(islice(function(key, value), _TRIED_PAIRS), 0)
+        except (Exception, SystemExit) as other:
+            if type(other) is type(error):
+                failed += 1
+                continue
+        return False
+    return failed > 1
+
+
+def checked_pair(key: Any, value: Any) -> tuple[Any, Any]:
+    """What task.emit was given, as it is kept."""
+    try:
+        return plain_key(key), snapshot(value)
+    except Exception as error:
+        task.context.fail(error, record_at_fault=True)
+        raise
+
+
 def _in_isolation(pairs: Iterator[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
     """All of one record's pairs. Its counts and what it emits elsewhere take effect only if it gets to the end."""
-    outer, emitted = task.context, []
-    inner = task.Context(outer.folder, outer.side_files, opened=outer.opened)
-    inner.on_emit = lambda output, key, value: emitted.append((output, plain_key(key), snapshot(value)))
-    kept = []
-    with task.bound(inner):
-        for pair in pairs:
-            kept.append(pair)
-            task.progress()
-    for name, amount in inner.counters.items():
-        task.count(name, amount)
-    for entry in emitted:
-        task.emit(*entry)
+    context, emitted, kept = task.context, [], []
+    with task.lock:
+        before = own_counters, counters, on_emit = context.own_counters, context.counters, context.on_emit
+        context.own_counters, context.counters = counted = defaultdict[str, int](int), defaultdict[str, int](int)
+        context.on_emit = lambda name, key, value, threaded: emitted.append((name, *checked_pair(key, value), threaded))
+    try:
+        with context.job_code():
+            for pair in pairs:
+                kept.append(pair)
+                task.progress()
+    finally:
+        with task.lock:
+            context.own_counters, context.counters, context.on_emit = before
+    with task.lock:
+        for total, added in zip((own_counters, counters), counted):
+            for name, amount in added.items():
+                total[name] += amount
+        assert on_emit
+        for entry in emitted:
+            on_emit(*entry)
     return kept
 
 

@@ -7,7 +7,7 @@ import threading
 from multiprocessing.connection import Connection
 
 from redmr import threads
-from redmr.execute import faults, wire
+from redmr.execute import faults, randomness, wire
 from redmr.execute.attempt import Executor
 from redmr.execute.program import Program
 from redmr.execute.wire import Assignment, Beat, Inspected, Inspection, LastGasp
@@ -17,6 +17,7 @@ _BEAT_EVERY = 0.2
 
 def serve(channel: Connection, gasp: LastGasp, folder: str) -> None:
     faulthandler.enable(all_threads=False)
+    randomness.after_fork()
     # Bulk allocation would set off the collector all the time. The beat below collects young cycles instead.
     gc.set_threshold(200_000)
     executor: Executor | None = None

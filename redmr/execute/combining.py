@@ -35,7 +35,7 @@ def for_map(work: Work) -> Combine | None:
 def _by_function(work: Work, combiner: Yielder, block: Block) -> Block | None:
     combined = []
     for group_keys, groups in in_memory_groups(block, block.rows_in(frame_weight(work.job.memory))):
-        with work.meter.doing(USER):
+        with work.meter.doing(USER), task.context.job_code():
             kept_keys, values = _call(work, combiner, group_keys, groups)
         if values:
             combined.append(Block(keys.key_column(kept_keys), to_column(values)))

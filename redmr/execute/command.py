@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 
 from redmr import settings, task, threads
 from redmr.errors import DataError, brief, signal_name
+from redmr.execute.faults import CommandFailed
 from redmr.formats import cells, text
 from redmr.job import Command
 from redmr.shuffle.arrays import BYTES, INT, STRING, Column, content, join_bytes, take, to_numbers
@@ -73,7 +74,7 @@ def run(command: Command, lines: Iterable[Any]) -> Iterator[Block]:
         ending = f"exited with status {status}" if status > 0 else f"was killed by {signal_name(-status)}"
         if status == 1 and command.argv[0].endswith("grep"):
             ending += ", as it does when nothing matches; `awk /pattern/` does not"
-        raise DataError("\n".join([f"the command `{command.argv[0]}` {ending}", *reports.last_lines]))
+        raise CommandFailed("\n".join([f"the command `{command.argv[0]}` {ending}", *reports.last_lines]))
     for name, amount in reports.counters.items():
         task.count(name, amount)
 

@@ -1,52 +1,75 @@
 """Whose fault an exception is, and how it reads."""
 
-import errno
 import os
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable
 
 import redmr
-from redmr.errors import RedmrError, StoreError, Unreachable, redact
+from redmr.errors import CorruptFile, DataError, Misuse, RedmrError, StoreError, Unreachable, brief, redact
+from redmr.execute.outside_errors import http_status, is_outside
 from redmr.messages import Result
 
 hidden_prefixes: set[str] = set()  # of paths in tracebacks: the temporary folder that holds the job's code
 
 _OURS = os.path.dirname(redmr.__file__) + os.sep
-_MACHINE_ERRORS = {errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EROFS}
-_MACHINE_ERRORS |= {errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTUNREACH, errno.ESTALE, errno.EFBIG, errno.EAGAIN}
-# Client libraries define their own errors for these, and share only the wording.
-_NETWORK_WORDS = ("Connect", "Timeout", "gaierror", "OperationalError")
+_MOST_LINKS = 50  # causes can form a loop
+_MOST_NAMES = 40
 
 
-def _chain(error: BaseException | None) -> Iterator[BaseException]:
-    for _ in range(20):
-        if error is not None:
-            yield error
-            error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+class MissingModule(DataError, ModuleNotFoundError):
+    """The module that a job names is not on this machine."""
+
+
+class UnreadableRecord(DataError):
+    """Its format's reader could make nothing of it."""
+
+
+class CommandFailed(DataError):
+    """An executable ended with an error. The first line says how, and the rest is its stderr."""
+
+
+def _chain(error: BaseException) -> list[BaseException]:
+    links = [error]
+    for link in links:
+        cause = link.__cause__ or (None if link.__suppress_context__ else link.__context__)
+        links += [cause] if cause else []
+        links += link.exceptions if isinstance(link, BaseExceptionGroup) else []
+        del links[_MOST_LINKS:]
+    return links
 
 
 def blame(error: BaseException) -> Result:
     """A record is never skipped for anything but an ERROR."""
     if isinstance(error, Unreachable):
         return Result.OUTAGE
-    return Result.SURROUNDINGS if any(map(_is_surroundings, _chain(error))) else Result.ERROR
+    return Result.SURROUNDINGS if any(map(is_outside, _chain(error))) else Result.ERROR
 
 
-def _is_surroundings(error: BaseException) -> bool:
-    return (
-        isinstance(error, ImportError | MemoryError | StoreError | Unreachable)
-        or (isinstance(error, OSError) and error.errno in _MACHINE_ERRORS)
-        or any(word in kind.__name__ for kind in type(error).__mro__ for word in _NETWORK_WORDS)
-    )
+def may_be_a_records_fault(error: BaseException) -> bool:
+    """An undefined name is a slip in the code, whereas an unassigned local can depend on the record."""
+    return blame(error) is Result.ERROR and not isinstance(error, Misuse) and type(error) is not NameError
 
 
 def headline(error: BaseException) -> str:
     """A few words that may go into Redis. An exception's message can quote the user's data, so few do."""
-    if isinstance(error, Unreachable | StoreError | ModuleNotFoundError):
-        return redact(str(error))[:300]
-    if isinstance(error, OSError) and error.errno:
+    if isinstance(error, Unreachable | StoreError | ModuleNotFoundError | CommandFailed):
+        return redact(str(error).partition("\n")[0])[:300]
+    if status := http_status(error):
+        return f"HTTP {status}"
+    if isinstance(error, OSError) and isinstance(error.errno, int) and error.errno > 0:
         return os.strerror(error.errno)
-    return "bad data" if isinstance(error, RedmrError) else type(error).__name__
+    phrases = {
+        Misuse: "a mistake in the job's code",
+        UnreadableRecord: "a record that cannot be read",
+        CorruptFile: "a damaged file",
+        RedmrError: "an error that its log describes",
+    }
+    return next((phrase for kind, phrase in phrases.items() if isinstance(error, kind)), type(error).__name__)
+
+
+def listed(names: Iterable[object]) -> str:
+    shown = [brief(name, 40) for name in names]
+    return ", ".join(shown[:_MOST_NAMES] + ["…"] * (len(shown) > _MOST_NAMES))
 
 
 def describe(error: BaseException) -> str:

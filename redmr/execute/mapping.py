@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from redmr import formats, settings, task
 from redmr.errors import DataError
-from redmr.execute import command, feeds
+from redmr.execute import command, faults, feeds
 from redmr.execute.collector import Collector, Sink, yielding
 from redmr.execute.feeds import Feed, FileFeed, StepFeed
 from redmr.execute.meter import READ, USER
@@ -26,8 +26,11 @@ def identity(key: Any, value: Any) -> Iterator[tuple[Any, Any]]:
 
 def call_batch(function: Any, role: str, table: Any, place: str, sink: Sink) -> None:
     try:
-        returned = function(table)
+        with task.context.job_code():
+            returned = function(table)
     except Exception as error:
+        if isinstance(error, KeyError):
+            error.add_note(f"it was given a table, and its columns are {faults.listed(table.column_names)}")
         error.add_note(f"in the {role}, on {place}")
         raise
     if returned is not None and len(block := tables.to_block(returned, role)):

@@ -7,19 +7,20 @@ from contextlib import ExitStack
 from typing import Any
 
 from redmr import formats, task
-from redmr.errors import DataError
+from redmr.errors import DataError, Misuse
 from redmr.execute import faults
-from redmr.execute.bad_records import BadRecord
+from redmr.execute.bad_records import BadRecord, checked_pair
 from redmr.execute.collector import Collector, Sink
 from redmr.execute.meter import WRITE
+from redmr.execute.thread_pairs import ThreadPairs
 from redmr.execute.work import Work
 from redmr.formats import cells, parts
 from redmr.job import NamedOutput
 from redmr.messages import Written
-from redmr.shuffle.columns import Block, snapshot
-from redmr.shuffle.keys import plain_key
+from redmr.shuffle.columns import Block
 
 _SHOWN_SKIPS = 20  # in the attempt's log; all of them are in _skipped/
+_THREADS_SHARE = 8  # pairs from threads are sorted in this fraction of `memory`
 
 
 class Outputs:
@@ -27,6 +28,8 @@ class Outputs:
         self._work, self._url, self._local_folder, self._stack = work, url, local_folder, stack
         self._finishers: list[Callable[[], Written]] = []
         self._named: dict[str, Collector] = {}
+        self._from_threads: ThreadPairs | None = None
+        self._finishing = False
         self._skip_file: Any = None
         self.skipped = 0
         self.shown_skips: list[str] = []
@@ -60,18 +63,25 @@ class Outputs:
 
         return add
 
-    def emit(self, name: str, key: Any, value: Any) -> None:
-        key, value = plain_key(key), snapshot(value)
+    def emit(self, name: str, key: Any, value: Any, from_thread: bool) -> None:
+        key, value = checked_pair(key, value)
         try:
-            if name not in self._named:
-                if name not in self._work.job.outputs:
-                    raise DataError(f"task.emit({name!r}, …): declare it in the job: `outputs: {{{name}: jsonl}}`")
-                self._named[name] = Collector(self.part(self._work.job.outputs[name], f"_outputs/{name}"))
-            self._named[name].add(key, value)
-        except Exception as error:
-            # This is raised inside the user's code, which might swallow it and so lose a whole block.
-            self._work.guard.fatal = error
+            if self._finishing:
+                raise Misuse("task.emit was called after the task's last record, when its outputs are closed")
+            if name not in self._work.job.outputs:
+                raise DataError(f"task.emit({name!r}, …): declare it in the job: `outputs: {{{name}: jsonl}}`")
+            if from_thread:
+                self._from_threads = self._from_threads or ThreadPairs(self._work.job.memory // _THREADS_SHARE)
+                self._from_threads.add(name, key, value)
+            else:
+                (self._named.get(name) or self._open_named(name)).add(key, value)
+        except BaseException as error:
+            task.context.fail(error)
             raise
+
+    def _open_named(self, name: str) -> Collector:
+        self._named[name] = Collector(self.part(self._work.job.outputs[name], f"_outputs/{name}"))
+        return self._named[name]
 
     def skip(self, record: BadRecord) -> None:
         self._skip_file = self._skip_file or self._open("_skipped", "part.jsonl", None, lambda: (self.skipped, ""))
@@ -89,6 +99,10 @@ class Outputs:
         return self._local_folder
 
     def finish(self) -> tuple[Written, ...]:
+        with task.lock:
+            self._finishing = True
+        for name, key, value in self._from_threads or ():
+            (self._named.get(name) or self._open_named(name)).add(key, value)
         for collector in self._named.values():
             collector.flush()
         for _, file in task.context.opened:

@@ -3,17 +3,26 @@
 import dataclasses
 import importlib
 import inspect
+import io
 import os
 import pickle
 import shutil
 import sys
+import sysconfig
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import reduce
 from pathlib import Path
 from typing import Any, TypeVar
 
+import cloudpickle
+
 from redmr import formats, task
-from redmr.errors import DataError
+from redmr.errors import DataError, Misuse
 from redmr.execute import faults
+from redmr.execute.job_folder import JobFolder
+from redmr.execute.job_threads import JobThreads
+from redmr.execute.randomness import Generators
 from redmr.execute.wire import Bundle, Inspected
 from redmr.job import Command, Job
 from redmr.job.kinds import is_reference
@@ -31,23 +40,74 @@ class Program:
     def __init__(self, bundle: Bundle, folder: str, import_from: str | None = None) -> None:
         self.scratch = folder
         self.folder = os.path.join(folder, "job")
-        os.makedirs(self.folder, exist_ok=True)
-        for name, (content, executable) in bundle.files.items():
-            path = Path(self.folder, name)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(content)
-            path.chmod(0o700 if executable else 0o600)
+        self._files = JobFolder(self.folder, bundle.files)
         self.side_files = {name: os.path.join(self.folder, path) for name, path in bundle.side_files.items()}
+        self.threads, self._generators = JobThreads(), Generators()
+        self._import_from = import_from or self.folder
         os.chdir(self.folder)
-        sys.path.insert(0, import_from or self.folder)
-        faults.hidden_prefixes.add(f"{import_from or self.folder}/")
-        self.job: Job = pickle.loads(bundle.job)
-        job = self.job
+        faults.hidden_prefixes.add(f"{self._import_from}/")
+        held = self._load(bundle)
+        held += [value for name in bundle.files for value in _globals_of(name)]
+        self._generators.find(held)
+        self._open_files = [value for value in held if issubclass(type(value), io.IOBase)]
+        self.threads.imported()
+        self._flush_open_files()
+        self._files.remember()
+
+    def _load(self, bundle: Bundle) -> list[Any]:
+        """Returns every object that came in the job's pickle."""
+        standard = self._files.standard_names()
+        sys.path.insert(0, self._import_from)
+        if standard:  # or redmr, and every library, would import the job's file in place of Python's
+            library = sysconfig.get_path("stdlib")
+            sys.path[:0] = [path for path in sys.path if path in (library, os.path.join(library, "lib-dynload"))]
+        for name, file in standard.items():
+            if self._files.imports(name):
+                raise _name_is_taken(name, file)
+        unpickler = pickle.Unpickler(io.BytesIO(bundle.job))
+        try:
+            job = unpickler.load()
+        except (AttributeError, ImportError):
+            if standard:
+                raise _name_is_taken(*standard.popitem()) from None
+            raise
+        self.job: Job = job
+        held = list(unpickler.memo.copy().values())
+        for value in held if standard else ():
+            if inspect.ismodule(value) and value.__name__ in standard:
+                raise _name_is_taken(value.__name__, standard[value.__name__])
+        Path(self.scratch, task.SETTINGS_FILE).write_bytes(cloudpickle.dumps((job.params, self.side_files)))
         # A module may read its parameters and side files as it is imported.
-        with task.bound(task.Context(side_files=self.side_files), params=job.params):
+        with self._outside_tasks():
             job.input, job.steps = tuple(map(self._resolved, job.input)), tuple(map(self._resolved, job.steps))
             job.output = self._resolved(job.output)
             job.outputs = {name: self._resolved(output) for name, output in job.outputs.items()}
+        return held
+
+    @contextmanager
+    def _outside_tasks(self) -> Iterator[None]:
+        context = task.Context(side_files=self.side_files, scratch=self.scratch)
+        with task.bound(context, params=self.job.params), context.job_code():
+            yield
+
+    def begin_task(self) -> None:
+        """Whatever ran in this process before, a task starts alike."""
+        os.chdir(self.folder)
+        self._generators.seed_for(task.id)
+
+    def end_task(self) -> Misuse | None:
+        """Clear up after a task. Returns the complaint if something that it did would be lost."""
+        self._flush_open_files()
+        complaint, refusal = self._files.restore(), Path(self.scratch, task.REFUSAL_FILE)
+        with suppress(FileNotFoundError):
+            complaint = Misuse(refusal.read_text(encoding="utf-8"))
+            refusal.unlink()
+        return complaint
+
+    def _flush_open_files(self) -> None:
+        for file in self._open_files:
+            with suppress(ValueError):  # it is closed
+                file.flush()
 
     def _resolved(self, holder: T) -> T:
         values = {name: getattr(holder, name, None) for name in ("format", *_ARGUMENTS)}
@@ -58,15 +118,18 @@ class Program:
         module_name, _, name = reference.partition(":")
         top = module_name.partition(".")[0]
         own = any(os.path.exists(os.path.join(self.folder, path)) for path in (f"{top}.py", f"{top}/__init__.py"))
-        if own and top in sys.modules and not str(getattr(sys.modules[top], "__file__", "")).startswith(sys.path[0]):
-            raise DataError(f"{key}: `{top}` is the name of one of Python's own modules; rename your {top}.py")
+        taken = top in sys.modules and not str(getattr(sys.modules[top], "__file__", "")).startswith(self._import_from)
+        if own and (taken or top in sys.stdlib_module_names):
+            raise _name_is_taken(top, f"{top}.py", f"{key}: ")
         try:
             module = importlib.import_module(module_name)
         except (Exception, SystemExit) as error:
             if isinstance(error, ModuleNotFoundError) and error.name in (top, module_name):
                 sources = [path.stem for path in Path(self.folder).glob("*.py")]
                 hint = f"; {suggestion(top, sources)}" if sources else ""
-                raise DataError(f"{key}: no module `{module_name}` is beside the job or installed{hint}") from None
+                raise faults.MissingModule(
+                    f"{key}: no module `{module_name}` is beside the job or installed{hint}"
+                ) from None
             error.add_note(f"while importing the {key} {reference}")
             raise
         try:
@@ -91,9 +154,20 @@ class Program:
             if callable(source.format):
                 if not all(hasattr(source.format, name) for name in ("splits", "read")):
                     raise DataError("format: a reader needs the methods splits() and read(split)")
-                with task.bound(task.Context(side_files=self.side_files), params=job.params):
+                with self._outside_tasks():
                     splits[number] = formats.module("custom").list_splits(source.format, source.path)
         return Inspected(None, splits)
+
+
+def _name_is_taken(name: str, file: str, prefix: str = "") -> DataError:
+    return DataError(f"{prefix}`{name}` is the name of one of Python's own modules; rename your {file}")
+
+
+def _globals_of(file: str) -> list[Any]:
+    """What one of the job's files holds at its top level, if it has been imported."""
+    name = file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+    own = file.endswith(".py") and name.partition(".")[0] not in sys.stdlib_module_names
+    return list(getattr(sys.modules.get(name), "__dict__", {}).values()) if own else []
 
 
 def _check_function(key: str, function: Any) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from redmr import task
 from redmr.errors import brief
 from redmr.execute import combining, command
 from redmr.execute.collector import Collector, Sink, yielding
@@ -45,7 +46,7 @@ def reduce(work: Work, sink: Sink) -> None:
         elif step.batch_reducer:
             _reduce_batches(work, groups.whole_groups(chunks), sink)
         else:
-            _reduce_groups(work, Groups(chunks), sink)
+            _reduce_groups(work, _GuardedGroups(chunks), sink)
 
 
 def _fetch(work: Work, gather: Gather) -> int:
@@ -83,6 +84,18 @@ def _reduce_groups(work: Work, grouped: Groups, sink: Sink) -> None:
         for keys, values in work.meter.timed(SHUFFLE, grouped):
             work.guard.run(reducer, Records(keys, values, unit="key", originals=()), collector)
         collector.flush()
+
+
+class _GuardedGroups(Groups):
+    """A large group is read as the reducer asks for its values, so an error in reading it is raised in the reducer."""
+
+    def _load(self) -> None:
+        task.context.check_process("a reducer's values were read")
+        try:
+            super()._load()
+        except BaseException as error:
+            task.context.fail(error)
+            raise
 
 
 class _Census:

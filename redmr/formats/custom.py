@@ -1,5 +1,6 @@
 """The user's own Reader and Writer classes. Here a format is the class itself, already imported."""
 
+import io
 import pickle
 from collections.abc import Iterator
 from itertools import islice
@@ -28,10 +29,13 @@ def list_splits(reader: Any, path: str) -> list[tuple[bytes, tuple[str, ...]]]:
 
 def _read(piece: Piece, source: Input) -> Iterator[tuple[Any, Any]]:
     assert piece.content is not None
-    for pair in source.format(piece.file.url).read(pickle.loads(piece.content)):
-        if not is_pair(pair):
-            raise DataError(f"the reader must yield (key, value) pairs, not {brief(pair)}")
-        yield pair[0], pair[1]
+    context = task.context
+    with context.job_code():
+        for pair in source.format(piece.file.url).read(pickle.loads(piece.content)):
+            context.exit_if_forked()
+            if not is_pair(pair):
+                raise DataError(f"the reader must yield (key, value) pairs, not {brief(pair)}")
+            yield pair[0], pair[1]
 
 
 def records(piece: Piece, source: Input) -> Iterator[Records]:
@@ -55,7 +59,8 @@ class Writer:
         self._spool.add(frames.encode(block))
 
     def close(self) -> str:
-        self._writer.write(self._pairs(), self._file)
+        with task.context.job_code():
+            self._writer.write(task.context.failing(self._pairs()), _GuardedFile(self._file))
         self._spool.close()
         return ""
 
@@ -64,3 +69,29 @@ class Writer:
             for pair in block.pairs():
                 task.progress()
                 yield pair
+            task.context.check_process("a writer's pairs were read")
+
+
+class _GuardedFile(io.RawIOBase):
+    """An error of the store fails the attempt, even if the user's writer catches it."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+
+    def writable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._file.tell()
+
+    def write(self, content: Any) -> int:
+        view = memoryview(content)
+        task.context.check_process("a writer's file was written")
+        try:
+            return self._file.write(view)
+        except BaseException as error:
+            task.context.fail(error)
+            raise
+
+    def close(self) -> None:
+        pass

@@ -19,6 +19,8 @@ class Troubles:
     careful: bool = False
     suspects: set[int] = field(default_factory=set)
     condemned: set[int] = field(default_factory=set)
+    accuser: Ended | None = None  # the last attempt that named suspects, which the next will try again
+    too_many: bool = False  # the last failure named more records than may be skipped
     outage: tuple[float, float] | None = None  # when the store was first and last found away
     shunned: set[str] = field(default_factory=set)  # workers on which it failed
     not_before: float = 0.0
@@ -34,7 +36,7 @@ class Troubles:
         if outcome.unplaced:
             self.careful = True
             return False
-        if outcome.records and self._may_skip(ended, limits):
+        if outcome.records and self._is_free(ended, limits):
             return False
         self.shunned.add(ended.attempt.worker)
         unfit = outcome.result is Result.SURROUNDINGS
@@ -48,14 +50,24 @@ class Troubles:
         self.failures.append(ended)
         return True
 
-    def _may_skip(self, ended: Ended, limits: Limits) -> bool:
-        records = set(ended.outcome.records)
-        if len(self.suspects | records) > limits.skip_bad_records or records <= self.condemned:
+    def _is_free(self, ended: Ended, limits: Limits) -> bool:
+        """Finding bad records costs no attempt. A record that fails only once is not bad, so that failure does."""
+        records, crashed = set(ended.outcome.records), ended.outcome.result is Result.CRASH
+        accuser, self.accuser = self.accuser, None
+        cleared = set(ended.outcome.cleared)
+        if crashed and accuser and accuser.outcome.result is Result.CRASH:  # a crash reports no more than its record
+            cleared = set(accuser.outcome.records) - records - self.condemned
+        self.suspects -= cleared
+        if cleared and accuser and accuser not in self.failures:
+            self.failures.append(accuser)
+        self.too_many = len(self.suspects | records) > limits.skip_bad_records
+        if self.too_many or records <= self.condemned:
             return False
-        if ended.outcome.result is Result.CRASH:
+        if crashed:
             self.condemned |= records & self.suspects
         self.suspects |= records
-        return True
+        self.accuser = ended
+        return not cleared
 
     def verdict(self, task: str, limits: Limits, excused: set[str]) -> Failure | None:
         """Why the job must fail, if it must. Failures on the `excused` workers are held against those instead."""
@@ -63,9 +75,13 @@ class Troubles:
         if len(counted) >= limits.max_attempts:
             last = counted[-1]
             reason = f"failed {plural(len(counted), 'time')}, last on {last.attempt.worker}: {last.outcome.reason}"
-            if last.outcome.records and limits.skip_bad_records:
+            if last.outcome.widespread:
+                return Failure(f"{reason}, as for the records around it", task, _log_of(last))
+            repeats = len(counted) == 1 or not set(last.outcome.records).isdisjoint(counted[-2].outcome.records)
+            skippable = bool(last.outcome.records) and self.too_many and repeats
+            if skippable and limits.skip_bad_records:
                 reason = too_many_bad_records(limits)
-            return Failure(reason, task, _log_of(last), skippable=bool(last.outcome.records))
+            return Failure(reason, task, _log_of(last), skippable)
         if len(self.lost) >= settings.MAX_LOST:
             reason = (
                 f"lost its worker {len(self.lost)} times, so it seems to be what kills them; "

@@ -1,0 +1,89 @@
+"""Threads that a job's code starts. A task waits for those that still work for it, and the rest can speak for no other.
+
+A thread that waits on an empty queue is idle, and may serve the next task: that is how a pool outlives one.
+"""
+
+import queue
+import sys
+import threading
+import time
+from concurrent.futures import thread as pools
+from types import FrameType
+
+from redmr import task
+from redmr.errors import Misuse
+
+PATIENCE = 30.0  # after the last record, for a thread that may yet emit or count
+_MOMENT = 0.2  # for any other thread of the job's to get back to its queue
+_LOOK_EVERY = 0.002
+_EFFECTS = {"count": task.count, "emit": task.emit, "open": task.open}
+
+
+class JobThreads:
+    def __init__(self) -> None:
+        self._ignored = set(threading.enumerate())
+
+    def imported(self) -> None:
+        """A thread that an import started belongs to no task, though a pool's work does."""
+        self._ignored |= {thread for thread in threading.enumerate() if thread not in pools._threads_queues}
+
+    def settle(self) -> None:
+        """Wait at the end of an attempt. It fails if a thread that may still have effects does not end."""
+        started, calm = time.monotonic(), False
+        while watched := [thread for thread in threading.enumerate() if thread not in self._ignored]:
+            busy = [thread for thread in watched if _is_working(thread)]
+            if calm and not busy:  # twice, since a thread that has just taken its work can look idle
+                return
+            calm = not busy
+            for thread in busy:
+                if time.monotonic() - started > (PATIENCE if _is_awaited(thread) else _MOMENT):
+                    self._give_up_on(thread)
+            task.progress()
+            time.sleep(_LOOK_EVERY)
+
+    def _give_up_on(self, thread: threading.Thread) -> None:
+        self._ignored.add(thread)
+        if thread in pools._threads_queues or isinstance(thread, threading.Timer) or _sees_task(thread):
+            with task.lock:
+                task.left_running[thread] = task.id
+            if _is_awaited(thread):
+                problem = f"the thread `{thread.name}` was still running {PATIENCE:g} s after the task's last record"
+                task.context.fail(Misuse(f"{problem}; join it before returning"))
+
+
+def _stack(thread: threading.Thread) -> list[FrameType]:
+    """The innermost frame comes first."""
+    frames, frame = [], sys._current_frames().get(thread.ident or 0)
+    while frame:
+        frames.append(frame)
+        frame = frame.f_back
+    return frames
+
+
+def _is_working(thread: threading.Thread) -> bool:
+    if work := pools._threads_queues.get(thread):
+        return not work.empty() or any(frame.f_code.co_name != "_worker" for frame in _stack(thread)[:1])
+    frames = _stack(thread)
+    if len(frames) > 1 and frames[1].f_code is queue.Queue.get.__code__ and frames[0].f_code.co_name == "wait":
+        return not frames[1].f_locals["self"].empty()
+    if type(thread).__module__ == "concurrent.futures.process":  # it lasts as long as its pool
+        return False
+    return not thread.daemon or _sees_task(thread)
+
+
+def _is_awaited(thread: threading.Thread) -> bool:
+    """Python too waits for all but daemons. A daemon is waited for if its code names one of the task's effects."""
+    if not thread.daemon or thread in pools._threads_queues:
+        return True
+    for frame in _stack(thread):
+        names = frame.f_code.co_names
+        for value in map(frame.f_globals.get, names):
+            if any(value is effect or (value is task and name in names) for name, effect in _EFFECTS.items()):
+                return True
+    return False
+
+
+def _sees_task(thread: threading.Thread) -> bool:
+    """Whether it runs code that has imported `task`, unlike a library's own thread."""
+    wanted = {id(task), *map(id, _EFFECTS.values())}
+    return any(not wanted.isdisjoint(map(id, list(frame.f_globals.values()))) for frame in _stack(thread))
