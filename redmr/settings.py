@@ -36,6 +36,8 @@ MERGE_ABOVE_FETCHES = 100_000  # M × R past which rewriting the shuffle costs l
 # --- Limits
 
 MAX_RECORD = 256 * MB  # a record is held several times over, so a larger one would exhaust memory
+MAX_EMPTY_CELLS = 2**24  # in one table made from dicts with different keys: each takes 8 bytes, several times over
+MAX_SPARSE_COLUMNS = 5000  # of a CSV or Parquet output whose rows do not share them: its size is rows × columns
 MAX_BUNDLE = 200 * MB  # code and side files, which every worker downloads and unpacks
 MAX_COUNTERS = 1000  # of one task: they travel through Redis
 MAX_LOG = 64 * KB  # of each stream of one attempt: its start and its end

@@ -23,7 +23,7 @@ def agree(files: list[tuple[str, Written]], compression: str | None) -> list[tup
     def rewrite(url: str, written: Written) -> tuple[str, Written]:
         folder, _, name = url.rpartition("/")
         target = f"{folder}/{secrets.token_hex(4)}-{name}"
-        tables = (tabular.conform(table, schema) for table in module.read_tables(pieces.whole(url, format))[1])
+        tables = tabular.conformed(module.read_tables(pieces.whole(url, format))[1], schema)
         with parts.creating(target, formats.compression_of(url)) as (stream, counted):
             module.write_tables(stream, schema, tables, compression)
         return target, replace(written, bytes=counted.size)

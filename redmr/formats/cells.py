@@ -76,6 +76,8 @@ def _plain(item: Any) -> Any:
             return _plain(sorted(item, key=keys.encode))
         except BadPair:
             return _plain(sorted(item, key=to_json))
+    if columns.is_missing(item) or (isinstance(item, np.datetime64) and np.isnat(item)):
+        return None
     if isinstance(item, np.generic | np.ndarray):
         return _plain(item.astype(str).tolist() if item.dtype.kind == "M" else item.tolist())
     if isinstance(item, Enum):

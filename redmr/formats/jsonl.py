@@ -10,14 +10,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from redmr import settings
 from redmr.errors import DataError
 from redmr.formats import cells, lines, text
 from redmr.formats.pieces import Batch, Piece, Records, block_encoding
 from redmr.job import Input
+from redmr.shuffle import sparse
 from redmr.shuffle.columns import Block, to_column
 from redmr.shuffle.tables import ordinary
 
 EXTENSION = "jsonl"
+
+_HEAD = 16 * 2**10
+_EMPTY_CELLS = 2**21  # past this, a block becomes two tables
 
 _decode = msgspec.json.Decoder().decode
 
@@ -69,22 +74,56 @@ def _parse_line(line: str) -> Any:
 
 def tables(piece: Piece, source: Input) -> Iterator[Batch]:
     for offset, block in lines.line_blocks(piece, source, lines.TABLE_BLOCK):
-        table = _arrow_table(text.as_utf8(piece, source, offset, block))
-        if table is None:
-            table = _python_table(piece, text.decoded(offset, block, block_encoding(source)))
-        yield Batch(table, f"byte {offset}", len(block))
+        yield from _batches(piece, source, offset, block)
 
 
-def _arrow_table(block: bytes) -> Any:
-    """None where Arrow fails, or might read what Python would not."""
+def _batches(piece: Piece, source: Input, offset: int, block: bytes) -> Iterator[Batch]:
+    """Every name becomes a column with a cell in every row, so Arrow is never left to find a block's names unseen."""
+    utf8 = text.as_utf8(piece, source, offset, block)
+    schema = _schema_of_head(utf8)
+    table = None if schema is None else _arrow_table(utf8, schema)
+    if table is None:
+        rows = _rows(piece, text.decoded(offset, block, block_encoding(source)))
+        empty = sparse.empty_cells(rows)
+        if empty > _EMPTY_CELLS and len(rows) > 1:
+            del rows
+            middle = block.rfind(b"\n", 0, len(block) // 2) + 1 or block.index(b"\n") + 1
+            yield from _batches(piece, source, offset, block[:middle])
+            yield from _batches(piece, source, offset + middle, block[middle:])
+            return
+        if empty > settings.MAX_EMPTY_CELLS:
+            raise DataError(
+                f"{piece.file.url} at byte {offset}: this line's objects have too many different keys to be a "
+                "table's columns; use a `mapper` in place of the `batch_mapper`"
+            )
+        if (table := _arrow_table(utf8)) is None:
+            names = dict.fromkeys(name for row in rows for name in row)
+            table = pa.table({name: ordinary(to_column([row.get(name) for row in rows]), name) for name in names})
+    yield Batch(table, f"byte {offset}", len(block))
+
+
+def _schema_of_head(block: bytes) -> Any:
+    """The schema of the first lines, if the whole block can safely be tried with it."""
+    head = block[: block.find(b"\n", _HEAD) + 1 or None]
+    with suppress(ValueError, RecursionError):
+        if sparse.empty_cells(list(map(json.loads, filter(bytes.strip, head.splitlines())))) <= _EMPTY_CELLS:
+            schema = getattr(_arrow_table(head), "schema", None)
+            if len(list(sparse.leaves(schema or ()))) * block.count(b"{") <= settings.MAX_EMPTY_CELLS:
+                return schema
+    return None
+
+
+def _arrow_table(block: bytes, schema: Any = None) -> Any:
+    """None where Arrow fails, or might read what Python would not, or the lines do not fit the schema."""
     import pyarrow.json
 
-    def parse(schema: Any = None) -> Any:
+    def parse(schema: Any) -> Any:
         reading = pyarrow.json.ReadOptions(use_threads=False, block_size=len(block))
-        return pyarrow.json.read_json(pa.BufferReader(block), reading, pyarrow.json.ParseOptions(schema))
+        parsing = pyarrow.json.ParseOptions(schema, unexpected_field_behavior="infer" if schema is None else "error")
+        return pyarrow.json.read_json(pa.BufferReader(block), reading, parsing)
 
     with suppress(pa.ArrowException):
-        table = parse()
+        table = parse(schema)
         # Arrow takes text that looks like a time for one, and rounds an integer that is past int64 or among floats.
         if (as_text := pa.schema(_times_as_text(pa.struct(table.schema)))) != table.schema:
             table = parse(as_text)
@@ -111,7 +150,7 @@ def _times_as_text(kind: Any) -> Any:
     return pa.string() if pa.types.is_timestamp(kind) else kind
 
 
-def _python_table(piece: Piece, decoded: Iterator[Records]) -> Any:
+def _rows(piece: Piece, decoded: Iterator[Records]) -> list[dict[str, Any]]:
     rows = []
     for found in _parsed(decoded):
         for offset, row in zip(found.keys, found.values):
@@ -119,8 +158,7 @@ def _python_table(piece: Piece, decoded: Iterator[Records]) -> Any:
                 problem = found.problem or "a batch_mapper needs a JSON object on each line"
                 raise DataError(f"{piece.file.url} at byte {offset}: {problem}")
             rows.append(row)
-    names = dict.fromkeys(name for row in rows for name in row)
-    return pa.table({name: ordinary(to_column([row.get(name) for row in rows]), name) for name in names})
+    return rows
 
 
 class Writer(text.Writer):

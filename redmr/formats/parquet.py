@@ -5,25 +5,33 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, BinaryIO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from msgspec.structs import replace
 
+from redmr import settings
 from redmr.errors import DataError
 from redmr.formats import lines, tabular
+from redmr.formats.parquet_sizes import rows_per_read
 from redmr.formats.pieces import Batch, Piece, Records, opened
 from redmr.job import Input
+from redmr.shuffle.sizes import row_sizes, spans
+from redmr.units import show_size
 
 EXTENSION = "parquet"
 
 _ROW_GROUP = 32 * 2**20  # in memory; a later job splits the file no finer than this
+_READ_AHEAD = 64 * 2**20  # shared among the columns, each of which has a buffer of its own
 
 
 @contextmanager
-def _parquet(piece: Piece) -> Iterator[Any]:
+def _parquet(piece: Piece) -> Iterator[tuple[Any, BinaryIO]]:
     with opened(piece) as stream:
         try:
-            yield pq.ParquetFile(stream, buffer_size=8 * 2**20, pre_buffer=False)
+            metadata = pq.read_metadata(stream)
+            buffer = min(_READ_AHEAD // max(metadata.num_columns, 1), 8 * 2**20)
+            yield pq.ParquetFile(stream, metadata=metadata, buffer_size=buffer, pre_buffer=False), stream
         except (pa.ArrowInvalid, OSError) as error:
             if getattr(error, "errno", None):
                 raise
@@ -42,7 +50,7 @@ def _row_groups(piece: Piece, metadata: Any) -> Iterator[tuple[int, int, int, An
 
 def cut(piece: Piece, source: Input, size: int) -> list[Piece]:
     starts = [0]
-    with _parquet(replace(piece, end=0)) as file:
+    with _parquet(replace(piece, end=0)) as (file, _):
         for _, _, position, _ in _row_groups(piece, file.metadata):
             if position - starts[-1] >= size:
                 starts.append(position)
@@ -52,16 +60,40 @@ def cut(piece: Piece, source: Input, size: int) -> list[Piece]:
 def _batches(piece: Piece, size: int) -> Iterator[tuple[int, Any, int]]:
     if not piece.file.size:
         return
-    with _parquet(piece) as file:
+    with _parquet(piece) as (file, stream):
         if len(set(names := file.schema_arrow.names)) < len(names):
             raise DataError(f"{piece.file.url} has a repeated column name: {', '.join(names)}")
-        for number, first, position, group in _row_groups(piece, file.metadata):
-            if piece.start <= position < piece.start + piece.size:
-                # Dictionary encoding hides how large rows are, so the count has a cap of its own.
-                count = max(1, min(size * group.num_rows // max(group.total_byte_size, 1), size // 32))
-                for batch in file.iter_batches(count, [number], use_threads=False):
-                    yield first, pa.Table.from_batches([batch]), piece.file.size * len(batch) // file.metadata.num_rows
+        for number, first, position, group in _row_groups(piece, metadata := file.metadata):
+            if not piece.start <= position < piece.start + piece.size:
+                continue
+            if group.num_rows == 1 and group.total_byte_size > settings.MAX_RECORD:
+                raise _too_large(piece, first)
+            for read in file.iter_batches(rows_per_read(stream, metadata, number, size), [number], use_threads=False):
+                for batch in _by_size(read, size, piece, first):
+                    yield first, pa.Table.from_batches([batch]), piece.file.size * len(batch) // metadata.num_rows
                     first += len(batch)
+
+
+def _by_size(batch: Any, size: int, piece: Piece, first: int) -> list[Any]:
+    """The batch, in parts if its rows are far larger than the file made them seem."""
+    most = min(2 * size, settings.MAX_RECORD)
+    if batch.get_total_buffer_size() <= most and not any(map(_has_dictionary, batch.schema.types)):
+        return [batch]
+    sizes = np.broadcast_to(sum(map(row_sizes, batch.columns)), len(batch))
+    if sizes.max() > settings.MAX_RECORD:
+        raise _too_large(piece, first + int(sizes.argmax()))
+    return [batch[span] for span in spans(sizes, most)]
+
+
+def _has_dictionary(kind: Any) -> bool:
+    return pa.types.is_dictionary(kind) or any(_has_dictionary(kind.field(at).type) for at in range(kind.num_fields))
+
+
+def _too_large(piece: Piece, row: int) -> DataError:
+    return DataError(
+        f"row {row} of {piece.file.url} is over the limit of {show_size(settings.MAX_RECORD)} for a record; "
+        "keep so large a value in a file of its own, or in several rows"
+    )
 
 
 def records(piece: Piece, source: Input) -> Iterator[Records]:
@@ -86,7 +118,7 @@ def write_tables(file: BinaryIO, schema: Any, parts: Iterator[Any], compression:
 
 
 def read_tables(piece: Piece) -> tuple[Any, Iterator[Any]]:
-    with _parquet(replace(piece, end=0)) as file:
+    with _parquet(replace(piece, end=0)) as (file, _):
         return file.schema_arrow, (table for _, table, _ in _batches(piece, lines.TABLE_BLOCK))
 
 

@@ -7,11 +7,12 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import xxhash
 
+from redmr import settings
 from redmr.errors import DataError, brief
 from redmr.formats import cells
 from redmr.formats.pieces import Piece
 from redmr.job import NamedOutput
-from redmr.shuffle import arrays, columns, frames
+from redmr.shuffle import arrays, columns, frames, sparse
 from redmr.shuffle.arrays import STRING, Column
 from redmr.shuffle.columns import Block
 from redmr.shuffle.frames import Spool
@@ -25,6 +26,7 @@ VALUELESS = "~"  # starts the digest of a part whose `value` column is only a pl
 _ALIASES = {"str": "string", "text": "string", "int": "int64", "integer": "int64", "float": "float64"}
 _ALIASES |= {"bytes": "binary", "date": "date32", "datetime": "timestamp[us]", "timestamp": "timestamp[us]"}
 _SPOOL_IN_MEMORY = 8 * 2**20
+_TABLE_CELLS = 2**21  # rows × columns at a time, as a row takes room in the columns that it lacks
 
 
 def parse_schema(types: dict[str, Any]) -> Any:
@@ -50,48 +52,92 @@ def _parse_type(column: str, kind: Any) -> Any:
         ) from None
 
 
-def spread(block: Block) -> dict[str, Column]:
-    """The column `key`, and then `value` or a column for each of a dict's keys."""
+def spread(block: Block) -> Iterator[dict[str, Column]]:
+    """Some rows at a time: the column `key`, and then `value` or a column for each of a dict's keys."""
     values = block.values
     if columns.is_dict(values.type):
-        fields = dict(zip(values.type.names, values.flatten()))
+        yield _with_key(block.keys, dict(zip(values.type.names, values.flatten())))
     elif values.type == columns.PICKLED and dict in map(_base_type, items := columns.objects(values)):
         rows = [item if isinstance(item, dict) else {} if item is None else {"value": item} for item in items]
-        names = dict.fromkeys(name for row in rows for name in row)
-        fields = {str(name): columns.to_column([row.get(name) for row in rows]) for name in names}
-        if len(fields) < len(names):
-            raise DataError(f"two of the keys {brief(list(names))} would give one column")
+        count = _rows_at_a_time(len(set().union(*rows)))
+        for start in range(0, len(rows), count):
+            yield _with_key(block.keys[start : start + count], _as_columns(rows[start : start + count]))
     else:  # None may stand among dicts, where it needs no column
-        fields = {"value": values} if values.null_count < len(values) else {}
+        yield _with_key(block.keys, {"value": values} if values.null_count < len(values) else {})
+
+
+def _rows_at_a_time(width: int) -> int:
+    return _TABLE_CELLS // max(width, 1) + 1
+
+
+def _as_columns(rows: list[dict[Any, Any]]) -> dict[str, Column]:
+    names = dict.fromkeys(name for row in rows for name in row)
+    fields = {str(name): columns.to_column([row.get(name) for row in rows]) for name in names}
+    if len(fields) < len(names):
+        raise DataError(f"two of the keys {brief(list(names))} would give one column")
+    return fields
+
+
+def _with_key(keys: Column, fields: dict[str, Column]) -> dict[str, Column]:
     if "key" in fields:
         raise DataError("a dict value has an item called `key`, which is the name of the key's own column")
-    return {"key": block.keys, **fields}
+    return {"key": keys, **fields}
 
 
 def _base_type(item: object) -> type:
     return dict if isinstance(item, dict) else type(item)
 
 
+class _Width:
+    """Refuses an output that keeps gaining columns. One whose rows are all wide is as large as its data."""
+
+    def __init__(self) -> None:
+        self._columns: set[tuple[str, ...]] = set()
+        self._widest = 0
+
+    def add(self, schema: Any) -> None:
+        own = set(sparse.leaves(schema))
+        self._columns |= own
+        self._widest = max(self._widest, len(own))
+        if len(self._columns) > max(settings.MAX_SPARSE_COLUMNS, 2 * self._widest):
+            raise DataError(
+                f"the output's dicts have over {settings.MAX_SPARSE_COLUMNS:,} different keys: {sparse.ADVICE}, "
+                "or use `format: jsonl`"
+            )
+
+
 def unify(schemas: Iterable[Any]) -> Any:
     """Every column of any of them. None goes with any type and an int with a float; other types must match."""
     try:
-        schemas = list(schemas)
-        for name in {field.name for schema in schemas for field in schema}:
-            kinds = {schema.field(name).type for schema in schemas if name in schema.names}
-            if {STRING, arrays.BYTES} <= kinds:
-                raise pa.ArrowTypeError(f"{name} holds both text and bytes")
+        schemas, width = list(schemas), _Width()
+        for schema in schemas:
+            width.add(schema)
+        fields = [field for schema in schemas for field in schema]
+        texts = {field.name for field in fields if field.type == STRING}
+        for field in fields:
+            if field.type == arrays.BYTES and field.name in texts:
+                raise pa.ArrowTypeError(f"{field.name} holds both text and bytes")
         return pa.unify_schemas(schemas, promote_options="permissive")
     except pa.ArrowException as error:
         raise DataError(f"the output's rows do not fit one schema ({error}); give the output a `schema`") from None
 
 
+def conformed(tables: Iterable[Any], schema: Any) -> Iterator[Any]:
+    """The tables with every column of the schema, in parts where that makes them much larger."""
+    width = len(list(sparse.leaves(schema)))
+    for table in tables:
+        count = len(table) + 1 if table.schema == schema else _rows_at_a_time(width)
+        for start in range(0, len(table), count):
+            yield conform(table.slice(start, count), schema)
+
+
 def conform(table: Any, schema: Any) -> Any:
-    filled = [name for name in table.column_names if table[name].null_count < len(table)]
-    if extra := [name for name in filled if name not in schema.names]:
+    given, names = dict(zip(table.column_names, table.columns)), set(schema.names)
+    if extra := [name for name, column in given.items() if name not in names and column.null_count < len(table)]:
         raise DataError(f"the output's `schema` has no column for {', '.join(extra)}")
     result = []
     for field in schema:
-        column = table[field.name] if field.name in table.column_names else pa.nulls(len(table))
+        column = given[field.name] if field.name in given else pa.nulls(len(table), field.type)
         try:
             result.append(column.cast(field.type))
         except pa.ArrowException as error:
@@ -111,21 +157,27 @@ class Writer:
         )
         self._given: Any = parse_schema(output.schema) if output.schema else None
         self._schemas: dict[Any, None] = {}
+        self._width = _Width()
         self._spool = Spool(_SPOOL_IN_MEMORY)
 
     def add(self, block: Block) -> None:
-        fields = spread(block)
+        for fields in spread(block):
+            self._add(fields)
+
+    def _add(self, fields: dict[str, Column]) -> None:
         if self._given is not None:
             table = conform(pa.table({name: self._typed(name, each) for name, each in fields.items()}), self._given)
         elif self._as_text:
             table = pa.table({name: cells.bare_cells(column) for name, column in fields.items()})
         else:
             table = pa.table({name: ordinary(column, name) for name, column in fields.items()})
-        self._schemas[table.schema] = None
+        if table.schema not in self._schemas:
+            self._schemas[table.schema] = None
+            self._width.add(table.schema)
         self._spool.add(frames.encode(Block(pa.nulls(len(table)), table.to_struct_array().combine_chunks())))
 
     def _typed(self, name: str, column: Column) -> Column:
-        as_string = name in self._given.names and self._given.field(name).type == pa.string()
+        as_string = self._given.get_field_index(name) >= 0 and self._given.field(name).type == pa.string()
         return cells.bare_cells(column) if as_string else ordinary(column, name)
 
     def close(self) -> str:
@@ -133,7 +185,7 @@ class Writer:
         schema = self._given if self._given is not None else unify(self._schemas or [pa.schema({"key": STRING})])
         if valueless := self._given is None and len(schema) == 1:
             schema = schema.append(pa.field("value", pa.null()))
-        parts = (conform(pa.Table.from_struct_array(block.values), schema) for block in self._spool.blocks())
+        parts = conformed((pa.Table.from_struct_array(block.values) for block in self._spool.blocks()), schema)
         try:
             self._write_tables(self._file, schema, parts, self._compression)
         except pa.ArrowNotImplementedError as error:

@@ -1,9 +1,7 @@
 """The built-in reducers, which are their own combiners."""
 
 import decimal
-import operator
 from collections.abc import Callable
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -14,25 +12,20 @@ from redmr.shuffle.arrays import FLOAT, INT, Column
 from redmr.shuffle.columns import Block
 from redmr.shuffle.groups import in_memory_groups, number_groups
 from redmr.shuffle.keys import key_column
+from redmr.shuffle.sums import exact_sum
 
 _DECIMAL_DIGITS = 1000  # by default a sum is rounded to 28
-_ROWS_AS_OBJECTS = 32_768
+_WEIGHT_AS_OBJECTS = 2 * 2**20
 _UFUNCS: dict[str, np.ufunc] = {"sum": np.add, "min": np.minimum, "max": np.maximum}
-
-
-def _sum(values: list[Any]) -> Any:
-    """Not Python's own sum, which rounds floats differently from one version to the next. NumPy's integers wrap."""
-    return reduce(operator.add, (value.item() if isinstance(value, np.generic) else value for value in values), 0)
-
-
-_FOLDS: dict[str, Callable[[list[Any]], Any]] = {"sum": _sum, "min": min, "max": max}
+_FOLDS: dict[str, Callable[[list[Any]], Any]] = {"sum": exact_sum, "min": min, "max": max}
 
 
 def aggregate(name: str, block: Block) -> Block:
     """One pair for each key, in order of first appearance. Values are folded in row order."""
     if not _numpy_agrees(name, block.values):
+        rows = block.rows_in(_WEIGHT_AS_OBJECTS)
         with decimal.localcontext(prec=_DECIMAL_DIGITS):
-            return Block.concat([_in_python(name, *batch) for batch in in_memory_groups(block, _ROWS_AS_OBJECTS)])
+            return Block.concat([_in_python(name, *batch) for batch in in_memory_groups(block, rows)])
     numbers, distinct = number_groups(block.keys)
     values = arrays.to_numbers(block.values)
     results = np.zeros(len(distinct), values.dtype)

@@ -21,6 +21,7 @@ import pyarrow as pa
 from redmr.errors import DataError, Misuse, brief
 from redmr.shuffle import arrays
 from redmr.shuffle.arrays import BYTES, FLOAT, INT, STRING, Column, Indexes
+from redmr.shuffle.sizes import row_sizes, spans
 
 PICKLED = pa.struct([("redmr.pickle", BYTES)])
 
@@ -42,11 +43,18 @@ def is_pair(item: Any) -> bool:
     return isinstance(item, tuple | list) and len(item) == 2
 
 
+def is_missing(item: Any) -> bool:
+    """Whether it is pandas' NaT or NA. They are known by name, so that pandas need not be imported."""
+    return type(item).__name__ in ("NaTType", "NAType")
+
+
 def snapshot(value: Any) -> Any:
     """The value as it is now, whatever its owner does to it later. Flat containers are copied, to become columns."""
     if type(value) is not tuple:
         copy = _flat_copy(value)
-        return Pickled(_dumps(value)) if copy is _NOT_FLAT else copy
+        if copy is not _NOT_FLAT:
+            return copy
+        return None if is_missing(value) else Pickled(_dumps(value))
     for item in value:  # for a few items, faster than `_all_immutable`
         if type(item) not in IMMUTABLE:
             break
@@ -235,8 +243,9 @@ class Block:
         return Block(self.keys.take(indexes), self.values.take(indexes))
 
     def take_by(self, rows: Indexes, count: int) -> Iterator["Block"]:
-        """The rows, `count` at a time, so that no whole copy is made."""
-        return (self.take(rows[start : start + count]) for start in range(0, len(rows), count))
+        """The rows, in blocks that weigh as much as `count` average ones, so that no whole copy is made."""
+        weights = self.row_weights()
+        return (self.take(rows[span]) for span in spans(weights[rows], int(weights.mean() * count)))
 
     def pairs(self) -> Iterable[tuple[Any, Any]]:
         return zip(objects(self.keys), objects(self.values))
@@ -245,6 +254,9 @@ class Block:
     def weight(self) -> int:
         """The memory that working on it takes."""
         return int(self.keys.nbytes + self.values.nbytes + _ROW_OVERHEAD * len(self))
+
+    def row_weights(self) -> Indexes:
+        return np.broadcast_to(row_sizes(self.keys) + row_sizes(self.values) + _ROW_OVERHEAD, len(self))
 
     def rows_in(self, weight: int) -> int:
         """How many of its average rows weigh that much; at least one."""

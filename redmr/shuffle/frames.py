@@ -10,6 +10,7 @@ import xxhash
 
 from redmr.errors import CorruptFile
 from redmr.shuffle.columns import Block
+from redmr.shuffle.sizes import spans
 
 HEADER = struct.Struct("<QQ")
 
@@ -39,8 +40,7 @@ def decode(frame: Frame) -> Block:
 
 
 def split(block: Block, weight: int) -> Iterator[Block]:
-    rows = block.rows_in(weight)
-    return (block[start : start + rows] for start in range(0, len(block), rows))
+    return (block[span] for span in spans(block.row_weights(), weight))
 
 
 def read(source: Read, length: int) -> Iterator[Frame]:

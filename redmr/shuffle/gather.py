@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -18,12 +19,19 @@ from redmr.shuffle.sorting import sort_bytes
 _FAN_IN = 24  # frames, one of each run, that a merge holds: under a fifth of `memory`
 
 
+class _Run(NamedTuple):
+    start: int
+    end: int
+    heaviest: int  # of its frames, which is over the usual weight if one row is
+
+
 class Gather:
     def __init__(self, memory: int, combine: Combine | None = None, sort_values: bool = False) -> None:
         self._sort_values, self._frame_weight = sort_values, frame_weight(memory)
         self._buffer = Buffer(memory, combine, lambda full: self._spill(self._sort(full)))
+        self._merge_weight = memory // 4
         self._spool = Spool()
-        self._runs: list[tuple[int, int]] = []
+        self._runs: list[_Run] = []
 
     @property
     def spilled(self) -> bool:
@@ -38,14 +46,23 @@ class Gather:
             yield from last
             return
         self._spill(last)
-        while len(self._runs) > _FAN_IN:
-            spool, runs = self._spool, self._runs
-            self._spool, self._runs = Spool(), []
-            for first in range(0, len(runs), _FAN_IN):
-                self._spill(self._merge(spool, runs[first : first + _FAN_IN]))
+        while len(merges := self._merges()) > 1:
+            spool, self._spool, self._runs = self._spool, Spool(), []
+            for runs in merges:
+                self._spill(self._merge(spool, runs))
             spool.close()
         yield from self._merge(self._spool, self._runs)
         self._spool.close()
+
+    def _merges(self) -> list[list[_Run]]:
+        """The runs in sets whose frames can be held together. Two are always merged, however large their rows."""
+        merges: list[list[_Run]] = [[]]
+        for run in self._runs:
+            held = sum(max(each.heaviest, self._frame_weight) for each in (*merges[-1], run))
+            if len(merges[-1]) == _FAN_IN or (len(merges[-1]) > 1 and held > self._merge_weight):
+                merges.append([])
+            merges[-1].append(run)
+        return merges
 
     def _order(self, block: Block) -> Column:
         if not self._sort_values:
@@ -64,15 +81,16 @@ class Gather:
         yield from block.take_by(order, block.rows_in(self._frame_weight))
 
     def _spill(self, run: Iterable[Block]) -> None:
-        start = self._spool.size
+        start, heaviest = self._spool.size, 0
         for block in run:
             self._spool.add(frames.encode(block))
+            heaviest = max(heaviest, block.weight)
             task.progress()
-        self._runs.append((start, self._spool.size))
+        self._runs.append(_Run(start, self._spool.size, heaviest))
 
-    def _merge(self, spool: Spool, runs: list[tuple[int, int]]) -> Iterator[Block]:
+    def _merge(self, spool: Spool, runs: list[_Run]) -> Iterator[Block]:
         """Hold a frame of each run. Whatever sorts no later than the earliest frame's end is safe to pass on."""
-        streams = [((block, self._order(block)) for block in spool.blocks(*run)) for run in runs]
+        streams = [((block, self._order(block)) for block in spool.blocks(run.start, run.end)) for run in runs]
         heads = {number: head for number, stream in enumerate(streams) if (head := next(stream, None))}
         while heads:
             bound, bounding = min((order[-1].as_py(), number) for number, (_, order) in heads.items())

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from redmr.shuffle import arrays, columns, keys
 from redmr.shuffle.arrays import Column, Indexes, take
 from redmr.shuffle.columns import Block
+from redmr.shuffle.sizes import spans
 from redmr.shuffle.sorting import sort_numbers
 
 
@@ -26,18 +27,17 @@ def number_groups(key_column: Column) -> tuple[Indexes, Column]:
 
 
 def in_memory_groups(block: Block, rows: int) -> Iterator[tuple[list[Any], list[list[Any]]]]:
-    """Each key with its values, as the keys first appear, about `rows` values at a time."""
+    """Each key with its values, as the keys first appear, about the weight of `rows` average rows at a time."""
     numbers, distinct = number_groups(block.keys)
     order = None if arrays.is_constant(block.values) else sort_numbers(numbers)
     bounds = np.append(0, np.cumsum(np.bincount(numbers)))
-    first = 0
-    while first < len(distinct):
-        last = min(int(np.searchsorted(bounds, bounds[first] + rows)), len(distinct))
+    weights = np.bincount(numbers, block.row_weights())
+    for some in spans(weights, int(weights.sum() * rows / len(block))):
+        first, last = some.start, some.stop
         span = slice(bounds[first], bounds[last])
         values = columns.objects(block.values[span] if order is None else take(block.values, order[span]))
         own_bounds = (bounds[first : last + 1] - bounds[first]).tolist()
         yield columns.objects(distinct[first:last]), columns.slices(values, own_bounds)
-        first = last
 
 
 @dataclass(frozen=True, slots=True)

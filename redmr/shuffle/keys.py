@@ -44,7 +44,7 @@ _INSTEAD |= dict.fromkeys((set, frozenset), "tuple(sorted(key))")
 
 
 def plain_key(key: Any) -> Any:
-    """The key with NumPy scalars as their Python twins. Anything that cannot be a key raises."""
+    """The key with NumPy scalars as their Python twins, and NaT as None. Anything that cannot be a key raises."""
     if type(key) in _PLAIN or (type(key) is tuple and _PLAIN.issuperset(map(type, key))):
         return key
     if isinstance(key, np.generic):
@@ -52,11 +52,13 @@ def plain_key(key: Any) -> Any:
             key = coarser if isinstance(key.item(), int) else key
         if not (isinstance(key, np.datetime64 | np.timedelta64) and isinstance(key.item(), int)):
             key = key.item()
+    if columns.is_missing(key):
+        return None
     if isinstance(key, _KEY_TYPES):
         return key
     if isinstance(key, tuple):
         items = tuple(map(plain_key, key))
-        return items if type(key) is tuple else key
+        return items if type(key) is tuple or any(map(columns.is_missing, key)) else key
     instead = _INSTEAD.get(type(key), "str(key), or a tuple of its fields")
     raise BadPair(
         f"{brief(key)} cannot be a key, as it is a {type(key).__name__}; use {instead}. "
@@ -100,6 +102,8 @@ def encode(key: Any, nested: bool = False) -> bytes:
     if isinstance(key, tuple):
         return TUPLE + b"".join([encode(item, nested=True) for item in key]) + END
     if isinstance(key, datetime):
+        if columns.is_missing(key):
+            return NONE
         offset = key.utcoffset()
         elapsed = datetime.combine(key.date(), key.time()) - datetime.min - (offset or timedelta())
         ticks = struct.pack(">QH", elapsed // timedelta(microseconds=1) + _SIGN, getattr(key, "nanosecond", 0))

@@ -13,18 +13,19 @@ from redmr.shuffle import arrays, columns
 from redmr.shuffle.arrays import Column, Indexes
 from redmr.shuffle.groups import number_groups
 from redmr.shuffle.keys import order_bytes, own_tag, sortable
+from redmr.shuffle.sizes import row_sizes, spans
 from redmr.shuffle.sorting import hash_bytes, sort_bytes
 
 Partitioner = Callable[[Column], Indexes]
 
-_HASHED_AT_ONCE = 32_768  # keeps the hash's many passes in the CPU's cache
+_HASHED_AT_ONCE = 2**19  # bytes; keeps the hash's many passes in the CPU's cache
 
 
 def by_hash(reducers: int) -> Partitioner:
     def partition(keys: Column) -> Indexes:
         if reducers == 1:
             return np.zeros(len(keys), np.int64)
-        pieces = (keys.slice(start, _HASHED_AT_ONCE) for start in range(0, len(keys), _HASHED_AT_ONCE))
+        pieces = (keys[span] for span in spans(np.broadcast_to(row_sizes(keys), len(keys)), _HASHED_AT_ONCE))
         # The hash leaves the tag out, so that text need not be given one
         hashes = np.concatenate([hash_bytes(sortable(piece), 0 if own_tag(piece) else 1) for piece in pieces])
         return (hashes % np.uint64(reducers)).view(np.int64)

@@ -6,11 +6,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from redmr.shuffle import frames
+from redmr.shuffle.arrays import Indexes
 from redmr.shuffle.buffer import Buffer, Combine, frame_weight
 from redmr.shuffle.columns import Block
 from redmr.shuffle.files import Writer
 from redmr.shuffle.frames import Spool
 from redmr.shuffle.partition import Partitioner
+from redmr.shuffle.sizes import spans
 from redmr.shuffle.sorting import sort_numbers
 
 
@@ -50,6 +52,10 @@ class Scatter:
             yield 0, frames.split(block, self._frame_weight)
             return
         order, sizes = sort_numbers(partitions), np.bincount(partitions)
-        ends, rows = np.cumsum(sizes).tolist(), block.rows_in(self._frame_weight)
+        ends, weights = np.cumsum(sizes).tolist(), block.row_weights()
+
+        def in_frames(rows: Indexes) -> Iterator[Block]:
+            return (block.take(rows[span]) for span in spans(weights[rows], self._frame_weight))
+
         for partition in np.flatnonzero(sizes).tolist():
-            yield partition, block.take_by(order[ends[partition] - sizes[partition] : ends[partition]], rows)
+            yield partition, in_frames(order[ends[partition] - sizes[partition] : ends[partition]])

@@ -1,5 +1,7 @@
 """Between our columns and the ordinary Arrow tables that batch functions, CSV and Parquet deal in."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
@@ -8,8 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from redmr import settings
 from redmr.errors import DataError, brief
-from redmr.shuffle import columns, keys
+from redmr.shuffle import columns, keys, sparse
 from redmr.shuffle.arrays import BYTES, FLOAT, INT, STRING, Column
 from redmr.shuffle.columns import Block
 
@@ -65,6 +68,8 @@ def to_block(table: Any, role: str) -> Block:
                 f"the {role} must return the column `key` and, optionally, `value`, but returned {table.column_names}; "
                 "put several values in one struct column"
             )
+        for field in table.schema:
+            _refuse_disguised(field.name, field.type, role)
         key = _as_tuples(widen(table["key"]))
         value = widen(table["value"]) if "value" in table.column_names else pa.nulls(len(table))
     except pa.ArrowException as error:
@@ -72,6 +77,25 @@ def to_block(table: Any, role: str) -> Block:
     if key.type.num_fields and (key.null_count or not keys.holds_only_keys(key.type)):
         key = keys.key_column(columns.objects(key))
     return Block(key, value)
+
+
+def _refuse_disguised(column: str, kind: Any, role: str) -> None:
+    """A library's own type reaches Python as what stores it: the month 2024-01 as 648."""
+    for name in _extension_names(kind):
+        if name == "pandas.period" or (column == "key" and not name.startswith("arrow.")):
+            raise DataError(
+                f"the {role} returned a `{column}` of the type {name}, which would lose its meaning; "
+                "convert it to a plain type first, as with `.astype(str)`"
+            )
+
+
+def _extension_names(kind: Any) -> Iterator[str]:
+    if isinstance(kind, pa.BaseExtensionType):
+        yield kind.extension_name
+    elif pa.types.is_dictionary(kind):
+        yield from _extension_names(kind.value_type)
+    for index in range(kind.num_fields):
+        yield from _extension_names(kind.field(index).type)
 
 
 def _as_tuples(column: Column) -> Column:
@@ -89,8 +113,11 @@ def ordinary(column: Column, name: str) -> Column:
     """A column without pickles. A tuple is a struct with the fields "0", "1", ..."""
     if not columns.has_pickles(column.type):
         return column
+    items = columns.objects(column)
+    if sparse.empty_cells(items) > settings.MAX_EMPTY_CELLS:
+        raise DataError(f"the dicts in the column `{name}` have too many different keys: {sparse.ADVICE}")
     try:
-        return widen(pa.array(_arrow_ready(columns.objects(column))))
+        return widen(pa.array(_arrow_ready(items)))
     except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
         raise DataError(f"the column `{name}` cannot have one type: {error}") from None
 
@@ -103,9 +130,16 @@ def _shape(item: Any) -> Any:
     return next((kind for kind in (dict, str, bool, int, list) if isinstance(item, kind)), type(item))
 
 
+def _plain_scalar(item: Any) -> Any:
+    if isinstance(item, np.generic):
+        return item.item() if isinstance(item, np.number | np.bool_) or item != item else item
+    return None if columns.is_missing(item) else item
+
+
 def _arrow_ready(items: list[Any]) -> list[Any]:
     """Arrow would turn a number among dates into a date, or True among floats into 1.0, so mixtures are refused."""
-    items = [item.item() if isinstance(item, np.number | np.bool_) else item for item in items]
+    if not columns.IMMUTABLE.issuperset(map(type, items)):
+        items = list(map(_plain_scalar, items))
     present = [item for item in items if item is not None]
     shapes = set(map(_shape, present))
     if len(shapes) > 1 and not any(shapes <= allowed for allowed in _MAY_MIX):
@@ -114,8 +148,12 @@ def _arrow_ready(items: list[Any]) -> list[Any]:
         return items
     if isinstance(present[0], tuple | dict):
         rows = [row if isinstance(row, dict) else {str(at): part for at, part in enumerate(row)} for row in present]
-        fields = {name: _arrow_ready([row.get(name) for row in rows]) for name in {n: 0 for row in rows for n in row}}
-        ready: Any = ({name: field[at] for name, field in fields.items()} for at in range(len(rows)))
+        parts: defaultdict[Any, list[Any]] = defaultdict(list)
+        for row in rows:
+            for name, part in row.items():
+                parts[name].append(part)
+        fields = {name: iter(_arrow_ready(some)) for name, some in parts.items()}
+        ready: Any = ({name: next(fields[name]) for name in row} for row in rows)
     else:
         lists = [each if isinstance(each, list) else sorted(each, key=keys.encode) for each in present]
         flat = iter(_arrow_ready([part for each in lists for part in each]))
