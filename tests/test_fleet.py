@@ -139,7 +139,7 @@ def test_a_small_job_gets_through_behind_a_huge_one(project, fleet):
     wait_for(lambda: huge.status().tasks.done)
     project.job(reducers=1, split_size=None)
     project.run("--output", "small")
-    assert huge.status().tasks.done < 60 and project.lines("small") == counted()
+    assert huge.status().tasks.done < huge.status().phases[0].total and project.lines("small") == counted()
 
 
 def test_maps_run_where_their_data_is(project, redis):
@@ -158,8 +158,9 @@ def test_maps_run_where_their_data_is(project, redis):
         project.worker("--host", "west", slots=2),
         project.worker("--host", "far"),
     )
-    locality = project.run()["locality"]
-    assert sum(locality.values()) == 20 and locality["local"] >= 19
+    patient = "from redmr import settings; settings.LOCALITY_WAIT = 600; from redmr.cli import main; main()"
+    run = project.finish(project.spawn([sys.executable, "-c", patient, "run", "--json"]))
+    assert json.loads(run.out())["locality"] == {"local": 20, "zone": 0, "remote": 0}
 
 
 def test_an_autoscaler_scales_from_zero_to_three_and_back(project, redis, minio, bucket):

@@ -154,4 +154,4 @@ def test_a_periodic_action_that_raises_is_logged_once_and_tried_again(caplog):
 def test_a_worker_says_when_redis_refuses_its_commands(project, redis):
     worker = project.worker()
     redis.client.execute_command("ACL", "SETUSER", "default", "-evalsha", "-blpop")
-    wait_for(lambda: "evalsha" in worker.err() and "blpop" in worker.err(), 30)
+    wait_for(lambda: "evalsha" in worker.err() and "blpop" in worker.err())
