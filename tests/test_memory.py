@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import redmr
 from redmr import settings
 from redmr.execute.collector import Collector
-from redmr.formats import tabular
+from redmr.formats import row_groups, tabular
 from redmr.shuffle import frames, groups
 from redmr.shuffle.columns import Block, snapshot, to_column
 from redmr.shuffle.gather import Gather
@@ -82,6 +82,17 @@ def test_a_wide_row_group_is_not_held_whole(project, tmp_path):
     pq.write_table(table, tmp_path / "a.parquet", use_dictionary=False, compression=None, data_page_size=2**16)
     assert peak_of_counting(project, tmp_path / "a.parquet", len(column), COUNTERS[1]) < 400 * MB
     (tmp_path / "a.parquet").unlink()
+
+
+def test_a_row_group_read_a_few_columns_at_a_time_gives_the_same_rows(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(row_groups, "_OPEN_COLUMNS", 1)
+    rows = [{"a.b": n, "a": {"b": str(n), "c": [n] * (n % 3)}, "m": [("k", n)], "d": "xy"[n % 2]} for n in range(9000)]
+    nested = pa.struct({"b": pa.string(), "c": pa.list_(pa.int32())})
+    types = {"m": pa.map_(pa.string(), pa.int64()), "d": pa.dictionary(pa.int8(), pa.string())}
+    pq.write_table(
+        pa.Table.from_pylist(rows, pa.schema({"a.b": pa.int64(), "a": nested, **types})), tmp_path / "a.parquet"
+    )
+    assert list(run(input=tmp_path / "a.parquet").pairs()) == list(enumerate(rows))
 
 
 @pytest.mark.parametrize("how", [{}, {"batch_mapper": lambda table: None}], ids=["records", "batches"])

@@ -12,8 +12,7 @@ from msgspec.structs import replace
 
 from redmr import settings
 from redmr.errors import DataError
-from redmr.formats import lines, tabular
-from redmr.formats.parquet_sizes import rows_per_read
+from redmr.formats import lines, row_groups, tabular
 from redmr.formats.pieces import Batch, Piece, Records, opened
 from redmr.job import Input
 from redmr.shuffle.sizes import row_sizes, spans
@@ -68,7 +67,7 @@ def _batches(piece: Piece, size: int) -> Iterator[tuple[int, Any, int]]:
                 continue
             if group.num_rows == 1 and group.total_byte_size > settings.MAX_RECORD:
                 raise _too_large(piece, first)
-            for read in file.iter_batches(rows_per_read(stream, metadata, number, size), [number], use_threads=False):
+            for read in row_groups.read(file, stream, number, size):
                 for batch in _by_size(read, size, piece, first):
                     yield first, pa.Table.from_batches([batch]), piece.file.size * len(batch) // metadata.num_rows
                     first += len(batch)

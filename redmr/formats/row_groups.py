@@ -1,0 +1,100 @@
+"""Decoding a Parquet row group in bounded memory. Its stated size is only that of the encoded values."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import groupby
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from redmr import task
+from redmr.shuffle import frames
+from redmr.shuffle.columns import Block
+from redmr.shuffle.sizes import CELL, row_sizes, spans
+
+_WORST_CASE = 32 * 2**20  # of one read, should every value be its column's longest
+_SMALLEST_ROW = 32
+_FIRST_ROWS = 64
+_OPEN_COLUMN = 3 * 2**20  # its dictionary and a page, as stored and as decoded, at the usual page size
+_OPEN_COLUMNS = 320 * 2**20
+
+
+def read(file: Any, stream: BinaryIO, number: int, size: int) -> Iterator[Any]:
+    """Record batches of about `size` bytes. A very wide group goes through the disk, some columns at a time."""
+    count = _rows_per_read(stream, file.metadata, number, size)
+    bands = _bands(file, file.metadata.row_group(number))
+    if len(bands) < 2:
+        yield from file.iter_batches(count, [number], use_threads=False)
+        return
+    with closing(frames.Spool()) as spool:
+        kept = []
+        for band in bands:
+            start = spool.size
+            for batch in file.reader.iter_batches(count, [number], band, use_threads=False):
+                spool.add(frames.encode(Block(pa.nulls(len(batch)), batch.to_struct_array())))
+                task.progress()
+            kept.append(spool.blocks(start, spool.size))
+        schema = file.schema_arrow
+        for blocks in zip(*kept, strict=True):
+            yield pa.RecordBatch.from_arrays(
+                [each for block in blocks for each in block.values.flatten()], schema=schema
+            )
+
+
+def _bands(file: Any, group: Any) -> list[list[int]]:
+    """The numbers of the stored columns that can be open together. A nested field's stay with each other."""
+    paths = file.reader.column_paths
+    fields = [list(indexes) for _, indexes in groupby(range(len(paths)), lambda index: paths[index][0])]
+    held = [sum(min(group.column(index).total_uncompressed_size, _OPEN_COLUMN) for index in field) for field in fields]
+    return [[index for field in fields[span] for index in field] for span in spans(held, _OPEN_COLUMNS)]
+
+
+def _rows_per_read(stream: BinaryIO, metadata: Any, number: int, size: int) -> int:
+    group = metadata.row_group(number)
+    chunks = list(map(group.column, range(group.num_columns)))
+    widths = [
+        column.length if column.physical_type == "FIXED_LEN_BYTE_ARRAY" else CELL
+        for column in map(metadata.schema.column, range(len(chunks)))
+    ]
+    # In lists, a run of equal items is stored in no room.
+    usual = sum(
+        max(chunk.total_uncompressed_size, (chunk.num_values - group.num_rows) * width)
+        for chunk, width in zip(chunks, widths)
+    )
+    count = min(size * group.num_rows // max(usual, 1), size // _SMALLEST_ROW)
+    if count > 1:
+        longest = _longest_values(stream, metadata, number, chunks)
+        worst = sum(chunk.num_values * longest.get(index, widths[index]) for index, chunk in enumerate(chunks))
+        count = min(count, _WORST_CASE * group.num_rows // max(worst, 1))
+    return max(int(count), 1)
+
+
+def _longest_values(stream: BinaryIO, metadata: Any, number: int, chunks: list[Any]) -> dict[int, int]:
+    """For each column of strings that stores a repeat only once: its dictionary's longest, or its first rows'."""
+    strings = {index: set(chunk.encodings) for index, chunk in enumerate(chunks) if chunk.physical_type == "BYTE_ARRAY"}
+    prefixed = [index for index, encodings in strings.items() if "DELTA_BYTE_ARRAY" in encodings]
+    indexed = [index for index, encodings in strings.items() if encodings & {"RLE_DICTIONARY", "PLAIN_DICTIONARY"}]
+    if not (prefixed or indexed):
+        return {}
+    file = pq.ParquetFile(stream, metadata=metadata, read_dictionary=indexed, buffer_size=2**16, pre_buffer=False)
+    longest = {}
+    for index in {*prefixed, *indexed}:
+        if (statistics := chunks[index].statistics) and statistics.num_values == 0:
+            continue
+        for batch in file.reader.iter_batches(_FIRST_ROWS, [number], [index], use_threads=False):
+            if len(values := _innermost(batch.column(0))):  # empty lists show no dictionary
+                longest[index] = int(np.max(row_sizes(values)))
+                break
+    return longest
+
+
+def _innermost(column: Any) -> Any:
+    if isinstance(column.type, pa.BaseExtensionType):
+        return _innermost(column.storage)
+    if pa.types.is_dictionary(column.type):
+        return column.dictionary
+    if column.type.num_fields:
+        return _innermost(column.field(0) if pa.types.is_struct(column.type) else column.values)
+    return column
