@@ -26,6 +26,8 @@ VALUELESS = "~"  # starts the digest of a part whose `value` column is only a pl
 _ALIASES = {"str": "string", "text": "string", "int": "int64", "integer": "int64", "float": "float64"}
 _ALIASES |= {"bytes": "binary", "date": "date32", "datetime": "timestamp[us]", "timestamp": "timestamp[us]"}
 _SPOOL_IN_MEMORY = 8 * 2**20
+_FEW_ROWS = 256
+_WAITING_WEIGHT = 16 * 2**20
 _TABLE_CELLS = 2**21  # rows × columns at a time, as a row takes room in the columns that it lacks
 
 
@@ -158,11 +160,27 @@ class Writer:
         self._given: Any = parse_schema(output.schema) if output.schema else None
         self._schemas: dict[Any, None] = {}
         self._width = _Width()
+        self._waiting: list[Block] = []
+        self._waiting_weight = 0
         self._spool = Spool(_SPOOL_IN_MEMORY)
 
     def add(self, block: Block) -> None:
+        if block.values.type == columns.PICKLED and len(block) < _FEW_ROWS:
+            self._waiting.append(block)
+            self._waiting_weight += block.weight
+            if self._waiting_weight > _WAITING_WEIGHT or len(self._waiting) >= _FEW_ROWS:
+                self._add_waiting()
+            return
+        self._add_waiting()
         for fields in spread(block):
             self._add(fields)
+
+    def _add_waiting(self) -> None:
+        """A table takes time for each column, however few its rows, so very wide rows are gathered first."""
+        if self._waiting:
+            block, self._waiting, self._waiting_weight = Block.concat(self._waiting), [], 0
+            for fields in spread(block):
+                self._add(fields)
 
     def _add(self, fields: dict[str, Column]) -> None:
         if self._given is not None:
@@ -182,6 +200,7 @@ class Writer:
 
     def close(self) -> str:
         """Returns a digest of the schema, by which the master sees whether the parts agree."""
+        self._add_waiting()
         schema = self._given if self._given is not None else unify(self._schemas or [pa.schema({"key": STRING})])
         if valueless := self._given is None and len(schema) == 1:
             schema = schema.append(pa.field("value", pa.null()))
