@@ -5,12 +5,11 @@ from collections.abc import Iterator
 
 from redmr.messages import Ended, Plan, Written
 from redmr.status import Status
-from redmr.store.commit import Intent
-from redmr.store.manifest import FORMAT_VERSION, Entry, Manifest
+from redmr.store.manifest import FORMAT_VERSION, Entry, Manifest, PendingCommit
 from redmr.store.workspace import Workspace
 
 
-def draft_intent(plan: Plan, wins: list[Ended], status: Status) -> Intent:
+def draft_intent(plan: Plan, wins: list[Ended], status: Status) -> PendingCommit:
     entries, sources = [], {}
     for name, url, file in _named_files(plan, wins):
         entries.append(Entry(name, file.bytes, file.records))
@@ -26,7 +25,7 @@ def draft_intent(plan: Plan, wins: list[Ended], status: Status) -> Intent:
         replaces=list(plan.replaces),
         outputs=[folder for folder in plan.compressions if folder],
     )
-    return Intent(manifest, sources)
+    return PendingCommit(manifest, sources)
 
 
 def _named_files(plan: Plan, wins: list[Ended]) -> Iterator[tuple[str, str, Written]]:

@@ -64,12 +64,13 @@ class Plan(Struct, frozen=True):
     compressions: dict[str, str | None]  # by Written.folder
     prefix: str
     hosts: dict[int, tuple[str, ...]] = {}  # by split
-    baseline: str | None = None  # the version of _SUCCESS at submit
+    baseline: str | None = None  # the run whose result the output held at submit
     replaces: tuple[str, ...] = ()
     leftovers: tuple[Run, ...] = ()
     on_fleet: bool = False  # it may be waiting for workers, with nobody to touch its live mark
     command: str | None = None  # how the job was started, for "Debug it:"
     checkpoint_version: int = CHECKPOINT_VERSION
+    splits: str = ""  # a digest of all the splits' digests
 
 
 class Offer(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
@@ -124,6 +125,7 @@ class Report(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False)
     milliseconds: tuple[int, int, int, int] = (0, 0, 0, 0)  # by ACTIVITIES
     files: tuple[Written, ...] = ()
     skipped: int = 0
+    split: str = ""  # the digest of the split that it read; for a sample, of all the splits
 
 
 ACTIVITIES = ("read", "user code", "shuffle", "write")

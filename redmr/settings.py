@@ -2,7 +2,7 @@
 
 VERSION = "0.1.0"
 # Goes up whenever a worker could misread what another version put in Redis or in a run's work files.
-PROTOCOL = 1
+PROTOCOL = 2
 
 KB, MB = 1000, 1000**2
 
@@ -56,6 +56,7 @@ RETRY_EVERY = 0.25  # while Redis is away
 OUTAGE_PATIENCE = 120.0  # for Redis or the store; a failover or a restart takes well under this
 TOUCH_EVERY = 1.0  # the file that marks a run as live
 STALE_AFTER = 5.0
+MAX_CLOCK_ERROR = 3600.0  # a mark that seems older than this is not watched; S3 itself refuses a clock 15 min off
 KEEP_ENDED_JOBS = 24 * 3600  # in Redis, for `status` and the status page
 
 # --- Scheduling
@@ -69,6 +70,7 @@ SET_ASIDE_FOR = 10.0  # then the worker gets another chance, which costs the job
 MAX_EXCUSED = 5  # workers that may be blamed for one task's failures while none has finished anything
 WAIT_FOR_OTHERS = 3.0  # then a retry may go back to a worker that failed it, as the others may be busy for long
 MIN_STRAGGLER_AGE = 2.0  # imports and a busy machine can delay any task this long
+FEWEST_TO_BLAME_CODE = 10  # records, all skipped; a smaller input may really be all bad
 MAX_BACKUPS = 2  # the first backup can land on a slow machine too
 
 # --- Workers

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 
 import msgspec
 
@@ -15,11 +15,10 @@ from redmr.schedule.commands import Discard, ListInputs
 from redmr.schedule.state import JobState
 from redmr.status import Status
 from redmr.store import commit, manifest, occupancy, workspace
-from redmr.store.commit import Intent
-from redmr.store.manifest import Manifest
+from redmr.store.manifest import Manifest, PendingCommit
 from redmr.store.outage import patiently
 from redmr.store.workspace import Workspace
-from redmr.threads import every
+from redmr.threads import every, logged
 
 _CHECKPOINT_EVERY = 0.2
 _CHECKPOINT_WINS_PER_SECOND = 5000  # a checkpoint holds every win, so a large job's is written less often
@@ -28,7 +27,7 @@ _CHECKPOINT_WINS_PER_SECOND = 5000  # a checkpoint holds every win, so a large j
 class Steward:
     def __init__(self, run: Run) -> None:
         self.space = Workspace(run)
-        self.displaced = False  # its work files have been deleted under it
+        self.displaced = False  # it has been fenced, or its work files deleted
         self._lock = threading.Lock()
         self._closed = False
         self._unsaved: list[Ended] | None = None
@@ -48,6 +47,10 @@ class Steward:
         if not self._closed:
             self._clear_if_replaced()
 
+    def _trying_to(self, action: str) -> AbstractContextManager[None]:
+        """For what a job can succeed without."""
+        return logged(f"job {self.space.run.id}: cannot {action}", RedmrError, OSError)
+
     def _clear_if_replaced(self) -> None:
         """A master that woke from a pause may have written after the end. One that cannot see the output must not."""
         with suppress(RedmrError, OSError):
@@ -55,16 +58,18 @@ class Steward:
                 self.space.remove(keep_logs=True)
 
     def _tend(self) -> None:
-        with self._lock, suppress(RedmrError, OSError):
+        with self._lock:
             due = time.monotonic() >= self._next_touch
             if self._closed or not (due or self._unsaved is not None):
                 return
-            self.displaced = not self.space.exists()
-            if not self.displaced:
-                self._save_checkpoint()
-                if due:
+            with self._trying_to("mark the run as live"):
+                self.displaced = not self.space.has_permit()
+                if due and not self.displaced:
                     occupancy.touch(self.space)
                     self._next_touch = time.monotonic() + settings.TOUCH_EVERY
+            if not self.displaced:
+                with self._trying_to("save its checkpoint"):
+                    self._save_checkpoint()
 
     def _save_checkpoint(self) -> None:
         if (wins := self._unsaved) is not None:
@@ -83,42 +88,42 @@ class Steward:
         if isinstance(command, ListInputs):
             patiently(lambda: workspace.save(self.space.inputs(command.name), command.sources))
             return
-        with suppress(RedmrError, OSError):  # what stays goes with the rest, at the end
+        with self._trying_to("delete files that it has done with"):  # what stays goes with the rest, at the end
             with self._lock:
                 self._save_checkpoint()
             store.at(self.space.scratch).remove(map(self.space.source, command.sources))
 
     def take_over_publishing(self) -> Status | None:
-        """Finish a commit that an earlier master began, if one did."""
-        if done := commit.committed(self.space):
-            return self._tidy(done)
-        if intent := workspace.load(self.space.intent, Intent):
-            return self._commit(intent, self.load()[0])
-        return None
+        """Finish what an earlier master left after its commit, if one committed."""
+        return self._tidy(done) if (done := commit.committed(self.space)) else None
 
     def publish(self, plan: Plan, wins: list[Ended], status: Status) -> Status:
         done = msgspec.structs.replace(status, state="succeeded")
-        try:
-            intent = patiently(lambda: commit.record_intent(self.space, draft_intent(plan, wins, done)))
-        except (DataError, FileNotFoundError) as error:
-            found = commit.committed(self.space)  # by another master, which moved the files meanwhile
-            return self._tidy(found) if found else self.give_up(status.failed(str(error)))
-        return self._commit(intent, plan)
-
-    def _commit(self, intent: Intent, plan: Plan) -> Status:
         placed: set[str] = set()
         try:
-            return self._tidy(patiently(lambda: commit.commit(self.space, intent, plan.baseline, placed)))
-        except JobFailed as error:
-            self._close()
-            self.space.remove()
-            return intent.manifest.status.failed(str(error))
+            pending = patiently(lambda: self._pending(plan, wins, done))
+            return self._tidy(patiently(lambda: commit.commit(self.space, pending, plan.baseline, placed)))
+        except (JobFailed, DataError, FileNotFoundError) as error:
+            patiently(lambda: commit.fence(plan.run.output, [self.space]))
+            if found := commit.committed(self.space):  # by another master, which moved the files meanwhile
+                return self._tidy(found)
+            if commit.current_run(plan.run.output) != plan.baseline:
+                self._close()
+                self.space.remove()
+            return self.give_up(status.failed(str(error)))
+
+    def _pending(self, plan: Plan, wins: list[Ended], status: Status) -> PendingCommit:
+        """That of an earlier master, if there is one: it may have moved the files that a new draft would read."""
+        record = manifest.read_record(plan.run.output)[0]
+        if record and record.pending and record.pending.manifest.run == plan.run.id:
+            return record.pending
+        return draft_intent(plan, wins, status)
 
     def _tidy(self, done: Manifest) -> Status:
         self._close()
-        # The job has succeeded, whatever happens here. `redmr clean` finishes what is left.
-        with suppress(RedmrError, OSError):
-            patiently(lambda: commit.tidy(self.space, done))
+        # The job has succeeded, whatever happens here.
+        with self._trying_to("tidy its output, which `redmr clean` will do"):
+            patiently(lambda: commit.tidy(self.space))
         return done.status
 
     def give_up(self, status: Status, state: JobState | None = None) -> Status:
@@ -126,7 +131,7 @@ class Steward:
         self._close()
         if state:
             self.note(state, at_once=True)
-        with suppress(RedmrError, OSError):
+        with self._trying_to("save its checkpoint"):
             if self.space.exists():
                 self._save_checkpoint()
                 workspace.save(self.space.status, status)

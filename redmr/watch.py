@@ -113,9 +113,11 @@ def status_in_store(output: str) -> Status:
 
 def _unfinished(run: Run) -> Status | None:
     space = Workspace(run)
-    if (status := workspace.load(space.status, Status)) or not (plan := workspace.load(space.plan, Plan)):
+    if (status := workspace.load_if_whole(space.status, Status)) or not (
+        plan := workspace.load_if_whole(space.plan, Plan)
+    ):
         return status
-    wins = workspace.load(space.checkpoint, list[Ended]) or []
+    wins = workspace.load_if_whole(space.checkpoint, list[Ended]) or []
     mark = store.at(space.live).stat(space.live)
     status = summarise(plan, JobState(plan, wins), plan.created, mark.modified if mark else plan.created)
     status.tasks.resumed = 0

@@ -191,16 +191,17 @@ def test_one_fresh_worker_finishes_after_every_process_is_killed(project, trial,
 DYING_MASTER = """
 import os, sys
 from redmr.cli import main
-from redmr.store.commit import store
-files = store.at(sys.argv[1])
-swap = files.swap
-def fatal_swap(url, *rest):
-    if url.endswith("_SUCCESS"):
-        if sys.argv[2] == "after":
-            swap(url, *rest)
+from redmr.store import exchange, in_place
+def fatal(commit, is_the_commit):
+    def call(*arguments):
+        if not is_the_commit(*arguments):
+            return commit(*arguments)
+        if sys.argv[1] == "after":
+            commit(*arguments)
         os.killpg(0, 9)
-    return swap(url, *rest)
-files.swap = fatal_swap
+    return call
+exchange._exchange = fatal(exchange._exchange, lambda *_: True)
+in_place._swap = fatal(in_place._swap, lambda output, version, committed, pending: not pending)
 main(["run", "--workers", "1", "--overwrite"])
 """
 
@@ -210,7 +211,7 @@ main(["run", "--workers", "1", "--overwrite"])
 def test_a_fresh_worker_finishes_a_commit_around_the_swap(project, trial, request, moment, on_s3):
     trial.prepare("nowhere", f"{request.getfixturevalue('bucket')}/out" if on_s3 else None)
     project.run("--local")
-    project.finish(project.spawn([sys.executable, "-c", DYING_MASTER, trial.output, moment]), -9)
+    project.finish(project.spawn([sys.executable, "-c", DYING_MASTER, moment]), -9)
     project.worker()
     trial.check(project.wait(trial.ledger().id), attempts=6)
 

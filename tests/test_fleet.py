@@ -39,7 +39,7 @@ def test_embedded_fleet_and_s3_runs_give_the_same_bytes(project, redis, minio, b
     project.run()
     minio.fs.pipe(f"{bucket}/in/text.txt", TEXT.encode())
     project.run("--input", f"{bucket}/in", "--output", f"{bucket}/out", "--store", "store")
-    on_s3 = [minio.fs.cat_file(path) for path in sorted(minio.fs.find(f"{bucket}/out")) if "_SUCCESS" not in path]
+    on_s3 = [minio.fs.cat_file(path) for path in sorted(minio.fs.find(f"{bucket}/out")) if "/_" not in path]
     assert project.parts("embedded") == project.parts() == on_s3 and project.lines() == counted()
 
 

@@ -30,7 +30,9 @@ def test_a_job_reads_shuffles_and_commits_there(run):
     job = {"input": "objects://box/in", "output": {"path": "objects://box/out"}, "mapper": words, "reducer": "sum"}
     result = run(split_size=500, reducers=2, **job)
     assert sorted(map("\t".join, result.pairs())) == counted()
-    assert objects.find("/box/out") == sorted(["/box/out/_SUCCESS", *map(objects._strip_protocol, result.files)])
+    assert objects.find("/box/out") == sorted(
+        ["/box/out/_SUCCESS", "/box/out/_manifest", *map(objects._strip_protocol, result.files)]
+    )
     with pytest.raises(JobError, match="already holds a result"):
         run(**job)
 

@@ -65,7 +65,7 @@ def test_resume_refuses_what_changed_and_says_what(project):
 
 
 def test_a_plain_run_starts_afresh_and_clears_the_remains(project):
-    project.job(CODE, reducer="job:broken")
+    project.job(CODE, reducer="job:broken", backups=False)
     project.fails("--store", "store")
     (project.marks / "fixed").touch()
     assert project.run()["tasks"]["attempts"] == 6
@@ -118,3 +118,23 @@ def test_resuming_does_not_get_round_the_limit_on_bad_records(project):
     )
     project.fails()
     assert "more bad records" in project.fails("--resume")
+
+
+@pytest.mark.parametrize("partitioner", ["hash", "range"])
+@pytest.mark.parametrize("locality_first", [False, True])
+def test_a_finished_task_is_kept_only_if_its_split_is_the_same(project, partitioner, locality_first):
+    for name in "abcdef":
+        project.write(f"data/{name}", f"{name}\n")
+    code = """
+        def flaky(offset, line):
+            assert line != "f" or marked("fixed")
+            yield line, 1
+    """
+    keys = {"mapper": "job:flaky", "split_size": 4, "partitioner": partitioner}
+    localities = [None, {"data/c": "here"}][:: -1 if locality_first else 1]
+    project.job(code, None, locality=localities[0], **keys)
+    project.fails("--local")
+    project.job(code, None, locality=localities[1], **keys)
+    (project.marks / "fixed").touch()
+    assert project.run("--resume", "--local")["tasks"]["resumed"] == (partitioner == "hash")
+    assert project.lines() == counted("a b c d e f")

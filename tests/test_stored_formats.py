@@ -34,3 +34,9 @@ def test_a_version_1_checkpoint_resumes(project):
 def test_a_newer_manifest_is_refused_by_name(files):
     with pytest.raises(JobError, match="written by a newer redmr"):
         manifest.read(str(files({"_SUCCESS": '{"manifest_version": 2}'})))
+
+
+def test_a_version_1_record_gives_the_result_while_success_is_withdrawn(run, tmp_path):
+    output = shutil.copytree(SAMPLES / "record-1", tmp_path / "out")
+    assert [line for _, line in run(input=output).pairs()] == ["old\t1"]
+    assert manifest.read_record(str(output))[0].pending.manifest.counters["output.records"] == 2

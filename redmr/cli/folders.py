@@ -100,17 +100,14 @@ def clean(output: str | None, **given: Any) -> None:
 
 def _clean(output: str, in_redis: occupancy.Liveness | None) -> str:
     spaces = [Workspace(occupancy.describe(output, run_id)) for run_id in workspace.run_ids(output)]
-    done = manifest.read(output)
     for space in spaces:
         # A resumed run rests on the files of those before it, so one live run keeps them all.
         if occupancy.is_live(space, in_redis):
             return f"left alone, as job {space.run.id} is running"
         if not in_redis and occupancy.may_be_queued(space):
             return f"left alone, as job {space.run.id} may be waiting for workers; give --redis to find out"
-    for space in spaces:
-        if done and done.run == space.run.id:
-            commit.tidy(space, done)
-        commit.abandon(space)
+    commit.clear(output, spaces)
+    done = manifest.read(output)
     if done and done.status.store:
         Workspace(Run(done.run, "", output, done.status.store)).remove()
     return f"removed the work files of {plural(len(spaces), 'job')}"

@@ -19,6 +19,7 @@ from redmr.schedule.scheduler import Scheduler
 from redmr.schedule.summary import summarise
 from redmr.status import Status
 from redmr.steward import Steward
+from redmr.store.commit import FENCED
 from redmr.watch import Watcher
 
 _PRIVATE_PATIENCE = 5.0  # for the job's files, where no other worker can come
@@ -146,7 +147,7 @@ class Master:
                 if news.cancelled:
                     return steward.give_up(msgspec.structs.replace(status, state="cancelled"), state)
                 if steward.displaced:
-                    return steward.give_up(status.failed(f"its files in {steward.space.root} were deleted"))
+                    return steward.give_up(status.failed(FENCED))
                 if verdict:
                     return steward.give_up(status.failed(verdict.failure), state)
             steward.note(state)

@@ -116,7 +116,15 @@ class _Attempt:
         counters = {} if sampled else self._counters(context)
         timing = work.meter.milliseconds()
         report = Report(
-            work.space.run.id, digest, work.meter.bytes_in, size, counters, timing, written, outputs.skipped
+            work.space.run.id,
+            digest,
+            work.meter.bytes_in,
+            size,
+            counters,
+            timing,
+            written,
+            outputs.skipped,
+            work.split_digest,
         )
         return Finished(
             Outcome(Result.DONE, report), AttemptLog(skipped=outputs.shown_skips, hot_keys=work.meter.hot_keys)

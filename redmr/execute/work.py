@@ -6,7 +6,7 @@ from functools import lru_cache
 from redmr.errors import StoreError
 from redmr.execute.bad_records import Guard
 from redmr.execute.meter import Meter
-from redmr.formats.pieces import SPLITS_PER_PAGE, Piece
+from redmr.formats.pieces import SPLITS_PER_PAGE, Piece, StoredSplit
 from redmr.job import Job, Step
 from redmr.messages import PhasePlan, Plan, Source
 from redmr.store import workspace
@@ -37,6 +37,15 @@ class Work:
         return _inputs(self.space.inputs(self.inputs))[self.phase.reads[read]]
 
     def split(self, index: int) -> list[Piece]:
+        return self._stored(index).pieces
+
+    @property
+    def split_digest(self) -> str:
+        if self.phase.step or self.phase.kind not in ("sample", "map"):
+            return ""
+        return self.plan.splits if self.phase.kind == "sample" else self._stored(self.index).digest
+
+    def _stored(self, index: int) -> StoredSplit:
         return _page(self.space.splits(index // SPLITS_PER_PAGE))[index % SPLITS_PER_PAGE]
 
 
@@ -53,7 +62,7 @@ def _inputs(url: str) -> dict[str, list[Source]]:
 
 
 @lru_cache(4)
-def _page(url: str) -> list[list[Piece]]:
-    if (found := workspace.load(url, list[list[Piece]])) is None:
+def _page(url: str) -> list[StoredSplit]:
+    if (found := workspace.load(url, list[StoredSplit])) is None:
         raise missing(url)
     return found

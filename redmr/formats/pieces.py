@@ -43,6 +43,11 @@ class Piece(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
         return (self.file.size if self.end is None else self.end) - self.start
 
 
+class StoredSplit(Struct, frozen=True, array_like=True, gc=False):
+    pieces: list[Piece]
+    digest: str  # of what it reads; a win counts for another run only if that run's split has the same
+
+
 @dataclass(slots=True)
 class Records:
     """Some records, as the arguments of as many calls to a mapper or a reducer."""

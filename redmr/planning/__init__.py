@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-import secrets
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -15,11 +14,11 @@ from redmr.errors import DataError, JobError, RedmrError, StoreError, Unreachabl
 from redmr.execute.nursery import Nursery
 from redmr.execute.process import Child, Died
 from redmr.execute.wire import Bundle, Inspected, Inspection
-from redmr.formats.pieces import SPLITS_PER_PAGE, Piece
+from redmr.formats.pieces import SPLITS_PER_PAGE, Piece, StoredSplit
 from redmr.job import Job, Pairs
 from redmr.messages import Ended, Limits, Plan, Run
 from redmr.planning import bundle, inputs, phases, resume
-from redmr.planning.admission import Request, refuse_occupied
+from redmr.planning.admission import Request, refuse_occupied, refuse_store_in_input
 from redmr.planning.inputs import Split
 from redmr.store import File, commit, occupancy, workspace
 from redmr.store.outage import patiently
@@ -36,8 +35,8 @@ class Prepared:
 
 
 def prepare(job: Job, request: Request, nursery: Nursery) -> Prepared:
-    run_id = f"{int(time.time()):08x}{secrets.token_hex(3)}"
-    planner = _Planner(job, request, Workspace(Run(run_id, job.name, request.output, request.store, job.task_timeout)))
+    run = Run(workspace.new_run_id(), job.name, request.output, request.store, job.task_timeout)
+    planner = _Planner(job, request, Workspace(run))
     prepared = None
     try:
         prepared = planner.prepare(nursery)
@@ -73,31 +72,39 @@ class _Planner:
 
     def prepare(self, nursery: Nursery) -> Prepared:
         job, request = self._job, self._request
+        if request.store:
+            refuse_store_in_input(request.store, (str(source.path) for source in job.input))
         listed = self._list_files()
         found = occupancy.inspect(request.output)
+        baseline = found.manifest.run if found.manifest else None
+        untidied = [run for run in found.runs if run.id == baseline]  # its master died after the commit
         old = resume.latest(found.runs) if request.resume else None
-        if old and found.manifest and found.manifest.run == old.run.id:
-            return Prepared(old, is_new=False)
         rejoining = bool(old and request.in_redis and request.in_redis(old.run.id))
-        refuse_occupied(request, found, old, rejoining)
-        if found.manifest and found.manifest.run in {run.id for run in found.runs}:  # its master died while tidying
-            commit.tidy(Workspace(occupancy.describe(request.output, found.manifest.run)), found.manifest)
+        if not (old and old.run.id == baseline):
+            refuse_occupied(request, found, old, rejoining)
         code = bundle.build(job, {request.output, *(str(source.path) for source in job.input)} - _packages(job))
         splits, size, unsized = self._splits(listed, _inspect(code, nursery))
         fingerprint = resume.fingerprint(job, code, self._versions)
         limits = Limits(job.max_attempts, job.skip_bad_records, job.backups)
-        inherited: list[Ended] = []
+        if old and old.run.id == baseline:
+            if resume.is_same(old, fingerprint):
+                return Prepared(old, is_new=False)
+            old = None
+            refuse_occupied(request, found, None, False)
         if old:
             same_code = resume.compare(old, fingerprint, request.accept_code_change)
             if rejoining and same_code and (old.limits, old.run.task_timeout) == (limits, job.task_timeout):
                 return Prepared(old, False, [f"going back to job {old.run.id}"])
             if rejoining:
                 raise JobError(f"job {old.run.id} is still under way as it was; `redmr cancel {old.run.id}` first")
-            inherited = resume.inheritance(old)
             self.space = Workspace(msgspec.structs.replace(self.space.run, store=request.store or old.run.store))
-            self._notices.append(f"resuming job {old.run.id}, with {len(inherited):,} of its tasks done")
-        elif request.resume:
-            self._notices.append("there is nothing to resume, so this run starts afresh")
+        if found.runs:
+            commit.fence(request.output, list(map(Workspace, found.runs)))
+            if commit.current_run(request.output) != baseline:
+                raise JobError(f"another run has just committed to {store.shown(request.output)}")
+        for run in untidied:
+            commit.tidy(Workspace(run))
+        digests = [self._digest(split) for split in splits]
         packed = msgspec.msgpack.encode(code)
         # The result to be replaced may have left its logs in a store of its own.
         earlier = [Workspace.of(found.manifest.status).run] if found.manifest and found.manifest.status.store else []
@@ -112,15 +119,33 @@ class _Planner:
             compressions={folder: output.compression for folder, output in folders.items()},
             prefix=job.output.prefix,
             hosts={index: split.hosts for index, split in enumerate(splits) if split.hosts},
-            baseline=found.version,
+            baseline=baseline,
             replaces=tuple(found.ours),
             leftovers=(*found.runs, *(msgspec.structs.replace(run, output=request.output) for run in earlier)),
             on_fleet=request.in_redis is not None,
             command=request.command,
+            splits=xxhash.xxh3_64_hexdigest("".join(digests).encode()),
         )
+        inherited = resume.inheritance(old, plan, digests) if old else []
+        if old:
+            self._notices.append(f"resuming job {old.run.id}, with {len(inherited):,} of its tasks done")
+        elif request.resume:
+            self._notices.append("there is nothing to resume, so this run starts afresh")
         # The store has just answered, so a fault now is one that passes.
-        patiently(lambda: self._save(plan, packed, splits, fingerprint, inherited))
+        pages = [StoredSplit(split.pieces, digest) for split, digest in zip(splits, digests)]
+        patiently(lambda: self._save(plan, packed, pages, fingerprint, inherited))
         return Prepared(plan, True, self._notices)
+
+    def _digest(self, split: Split) -> str:
+        """Pairs in memory are saved anew by each run, so their content stands for their file."""
+
+        def source(piece: Piece) -> object:
+            return self._versions.get(f"the pairs of input {piece.input}") or (piece.file.url, piece.file.version)
+
+        read = [
+            (piece.input, piece.format, source(piece), piece.start, piece.end, piece.content) for piece in split.pieces
+        ]
+        return xxhash.xxh3_64_hexdigest(ascii(read).encode())
 
     def _list_files(self) -> dict[int, list[Piece]]:
         listed = {}
@@ -162,12 +187,15 @@ class _Planner:
         assert file
         return Piece(number, "pairs", file)
 
-    def _save(self, plan: Plan, code: bytes, splits: list[Split], fingerprint: object, inherited: list[Ended]) -> None:
+    def _save(
+        self, plan: Plan, code: bytes, splits: list[StoredSplit], fingerprint: object, inherited: list[Ended]
+    ) -> None:
         space, self.has_written = self.space, True
         occupancy.touch(space)
+        store.at(space.permit).write(space.permit, b"")
         store.at(space.scratch).write(space.bundle(plan.bundle), code)
         for page, first in enumerate(range(0, len(splits), SPLITS_PER_PAGE)):
-            workspace.save(space.splits(page), [split.pieces for split in splits[first : first + SPLITS_PER_PAGE]])
+            workspace.save(space.splits(page), splits[first : first + SPLITS_PER_PAGE])
         workspace.save(space.fingerprint, fingerprint)
         if inherited:
             workspace.save(space.inherited, inherited)

@@ -1,13 +1,16 @@
 """Whether a run may have the output that it asks for."""
 
+import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from redmr import store
 from redmr.errors import JobError
-from redmr.messages import Plan
-from redmr.store import occupancy
+from redmr.messages import Plan, Run
+from redmr.store import listing, occupancy
+from redmr.store.manifest import Manifest
 from redmr.store.occupancy import Liveness, Occupancy
-from redmr.store.workspace import Workspace
+from redmr.store.workspace import Workspace, new_run_id
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,25 @@ class Request:
     in_redis: Liveness | None = None  # given when the job is for a fleet
 
 
+def _replaces(plan: Plan, result: Manifest) -> bool:
+    return plan.baseline == result.run or not set(plan.replaces).isdisjoint(result.names)
+
+
+def refuse_store_in_input(scratch: str, inputs: Iterable[str]) -> None:
+    """A job's logs stay in its store, where the next run would read them as data."""
+
+    def real(url: str) -> str:
+        return os.path.realpath(url) if store.is_local(url) else url
+
+    log = Workspace(Run(new_run_id(), "", "", real(scratch))).log("map-0-0.1.0")
+    for url in inputs:
+        if listing.would_read(real(url), log):
+            raise JobError(
+                f"the store {store.shown(scratch)} is inside the input {store.shown(url)}; "
+                "choose a --store elsewhere, or one whose name starts with _"
+            )
+
+
 def refuse_occupied(request: Request, found: Occupancy, old: Plan | None, rejoining: bool) -> None:
     """`old` is the run to resume, and `rejoining` says that Redis still has it as unfinished."""
     output = store.shown(request.output)
@@ -31,8 +53,8 @@ def refuse_occupied(request: Request, found: Occupancy, old: Plan | None, rejoin
     if found.foreign:
         names = ", ".join(found.foreign[:3]) + (", …" if len(found.foreign) > 3 else "")
         raise JobError(f"the output {output} holds files that redmr did not write ({names}); choose another folder")
-    allowed = request.overwrite or (old is not None and old.baseline == found.version)
-    if found.manifest and not allowed:
+    # The run that is resumed was allowed to replace what it lists.
+    if found.manifest and not (request.overwrite or (old and _replaces(old, found.manifest))):
         option = "--overwrite" if request.command else "overwrite=True"
         raise JobError(f"the output {output} already holds a result; add {option} to replace it")
     for run in found.runs:

@@ -6,6 +6,7 @@ from typing import Any
 
 import cloudpickle
 import xxhash
+from msgspec.structs import replace
 
 from redmr import store
 from redmr.errors import JobError
@@ -65,16 +66,21 @@ def _stable(value: Any) -> str:
 
 
 def latest(runs: list[Run]) -> Plan | None:
-    plans = [plan for run in runs if (plan := workspace.load(Workspace(run).plan, Plan))]
+    plans = [plan for run in runs if (plan := workspace.load_if_whole(Workspace(run).plan, Plan))]
     return max(plans, key=lambda plan: plan.created, default=None)
+
+
+def is_same(old: Plan, new: Fingerprint) -> bool:
+    return workspace.load_if_whole(Workspace(old.run).fingerprint, Fingerprint) == new
 
 
 def compare(old: Plan, new: Fingerprint, accept_code_change: bool) -> bool:
     """Refuse a difference that matters. Returns whether the code is the same too."""
     if old.checkpoint_version > CHECKPOINT_VERSION:
         raise JobError(f"cannot resume: job {old.run.id} was started by a newer redmr")
-    before = workspace.load(Workspace(old.run).fingerprint, Fingerprint) or Fingerprint({}, {}, {})
     afresh = "run without --resume to start afresh"
+    if not (before := workspace.load_if_whole(Workspace(old.run).fingerprint, Fingerprint)):
+        raise JobError(f"cannot resume: the files of job {old.run.id} are damaged; {afresh}")
     if changes := _changes(before.input, new.input):
         raise JobError(f"cannot resume: the input has changed ({changes}); {afresh}")
     if changes := _changes(before.settings, new.settings):
@@ -96,16 +102,39 @@ def _changes(old: dict[str, Any], new: dict[str, Any]) -> str:
     return ", ".join(said) + (f", and {len(names) - 3:,} more" if len(names) > 3 else "")
 
 
-def inheritance(old: Plan) -> list[Ended]:
-    """The old run's finished tasks, but for any whose output files are gone. A lost shuffle file shows when read."""
+def inheritance(old: Plan, new: Plan, splits: list[str]) -> list[Ended]:
+    """The old run's finished tasks that read what the new run's would, given the digests of its splits.
+
+    A task whose output files are gone is left out. A lost shuffle file shows when it is read.
+    """
     space = Workspace(old.run)
-    wins = workspace.load(space.checkpoint, list[Ended]) or workspace.load(space.inherited, list[Ended]) or []
+    saved = (workspace.load_if_whole(url, list[Ended]) for url in (space.checkpoint, space.inherited))
+    wins = next(filter(None, saved), [])
     present = {file.url: file.size for file in store.at(space.root).walk(space.root)}
     order = {phase.name: number for number, phase in enumerate(old.phases)}
+    digests = {f"map-0-{index}": digest for index, digest in enumerate(splits)} | {"sample-0-0": new.splits}
+    if not old.splits and not (old.hosts or new.hosts):
+        # Version 0.1 recorded no digests. With the same fingerprint, only `locality` could change its splits.
+        old = replace(old, splits=new.splits)
+        wins = [_with_split(win, digests.get(win.attempt.task, "")) for win in wins]
 
     def phase_of(win: Ended) -> int:
         return order[win.attempt.task.rpartition("-")[0]]
 
+    if (old.splits, old.phases) != (new.splits, new.phases):
+        # Any later task read all the splits, and so did the sample that decided a range partitioner's bounds.
+        alike = old.phases[0].kind == "map" and _partitions(old) == _partitions(new)
+        wins = [
+            win for win in wins if alike and not phase_of(win) and win.report.split == digests.get(win.attempt.task)
+        ]
     whole = [all(present.get(space.written(win, file)) == file.bytes for file in win.report.files) for win in wins]
     gap = min((phase_of(win) for win, is_whole in zip(wins, whole) if not is_whole), default=len(order))
     return [win for win, is_whole in zip(wins, whole) if is_whole and phase_of(win) <= gap]
+
+
+def _partitions(plan: Plan) -> list[int]:
+    return [phase.tasks for phase in plan.phases if phase.kind == "reduce"]
+
+
+def _with_split(win: Ended, digest: str) -> Ended:
+    return replace(win, outcome=replace(win.outcome, report=replace(win.report, split=digest)))

@@ -1,31 +1,21 @@
-"""The output commit. Any master of a run can repeat any step, at any time, and do no harm."""
+"""The output commit. Any process can be paused or killed at any step, and any master of a run can repeat any step.
+
+A run needs its permit to commit. A master first stakes its claim, as a folder beside the output or an entry in the
+record, and then looks for the permit. To fence a run is to delete its permit and then cancel its claim: so either the
+master sees no permit, or its claim is seen. tests/commit_model.py checks every interleaving.
+"""
 
 from contextlib import suppress
 
-import msgspec
-from msgspec import Struct
-
 from redmr import store
-from redmr.errors import JobError, JobFailed
+from redmr.errors import JobFailed
 from redmr.messages import Plan
-from redmr.store import manifest, workspace
-from redmr.store.manifest import Manifest
-from redmr.store.workspace import Workspace
-from redmr.threads import ahead
+from redmr.store import drafts, exchange, in_place, manifest, occupancy, workspace
+from redmr.store.manifest import Manifest, PendingCommit
+from redmr.store.placing import remove_names
+from redmr.store.workspace import WORK, Workspace
 
-
-class Intent(Struct):
-    """What a run is about to publish. It is written once, before anything moves, so all its masters agree."""
-
-    manifest: Manifest
-    sources: dict[str, str]  # by the name that each file gets; all relative to the output
-
-
-def record_intent(space: Workspace, intent: Intent) -> Intent:
-    """The intent that holds: this one, unless another master was first."""
-    if store.at(space.home).swap(space.intent, msgspec.json.encode(intent), None, space.home):
-        return intent
-    return workspace.load(space.intent, Intent) or intent
+FENCED = "its work files were deleted, or another run or `redmr clean` took it for dead"
 
 
 def committed(space: Workspace) -> Manifest | None:
@@ -33,56 +23,59 @@ def committed(space: Workspace) -> Manifest | None:
     return found if found and found.run == space.run.id else None
 
 
-def commit(space: Workspace, intent: Intent, baseline: str | None, placed: set[str]) -> Manifest:
-    """Move the winners' files into place, then swap the manifest if it is still the one seen at submit.
+def current_run(output: str) -> str | None:
+    found = manifest.read(output)
+    return found.run if found else None
 
-    `placed` remembers the moves from one try to the next: on S3 each is a copy.
+
+def commit(space: Workspace, pending: PendingCommit, baseline: str | None, placed: set[str]) -> Manifest:
+    """Publish, if the output still holds the result of the run `baseline`.
+
+    After JobFailed, fence the run and ask `committed`: another of its masters may have got through.
     """
     output = space.run.output
-    files = store.at(output)
-    target = f"{output}/{manifest.NAME}"
 
-    def place(name: str) -> bool:
+    def may_commit() -> bool:
+        return current_run(output) == baseline and space.has_permit()
+
+    def try_once() -> bool:
+        if store.is_local(output):
+            with suppress(exchange.CannotExchange):
+                return exchange.publish(space, pending, may_commit)
+        return in_place.publish(space, pending, may_commit, placed)
+
+    while may_commit():
         try:
-            files.move(f"{output}/{intent.sources[name]}", f"{output}/{name}")
-        except FileNotFoundError:
-            return files.stat(f"{output}/{name}") is not None
-        placed.add(name)
-        return True
-
-    problem = f"another run committed to {output} first"
-    current = files.stat(target)
-    if (current.version if current else None) == baseline:
-        if not all(list(ahead(place, sorted(intent.sources.keys() - placed), files.concurrency))):
-            problem = f"files of this run were deleted from {space.root} before it could publish them"
-        elif files.swap(target, manifest.encode(intent.manifest), baseline, space.root):
-            return intent.manifest
-    if found := committed(space):
-        return found
-    # No master of this run can commit any more, so taking its parts back hollows out nothing.
-    abandon(space)
-    _remove_names(output, intent.manifest.names)
-    raise JobFailed(problem)
+            if try_once():
+                return pending.manifest
+        except JobFailed:
+            if may_commit():  # or its files are gone because it was fenced
+                raise
+    raise JobFailed(FENCED if current_run(output) == baseline else f"another run committed to {output} first")
 
 
-def tidy(space: Workspace, done: Manifest) -> None:
-    """After the commit: delete the files it replaced, what dead runs left, and its own work files."""
-    _remove_names(space.run.output, done.replaces)
-    if plan := workspace.load(space.plan, Plan):
+def fence(output: str, spaces: list[Workspace]) -> None:
+    """After this, each of the runs has committed or never will, and only then may its files be deleted."""
+    store.at(output).remove([space.permit for space in spaces])
+    exchange.cancel(output)
+    in_place.settle(output)
+
+
+def tidy(space: Workspace) -> None:
+    """After a run's commit: delete the files it replaced, what the runs that it fenced left, and its own work files."""
+    fence(space.run.output, [space])
+    if plan := workspace.load_if_whole(space.plan, Plan):
         for run in plan.leftovers:
-            abandon(Workspace(run))
+            Workspace(run).remove()
     space.remove(keep_logs=True)
 
 
-def abandon(space: Workspace) -> None:
-    """Delete a dead run's work files, and any parts that it put in place and never committed."""
-    intent = None
-    with suppress(JobError):
-        intent = workspace.load(space.intent, Intent)
-    if intent and not committed(space):
-        _remove_names(space.run.output, intent.manifest.names)
-    space.remove()
-
-
-def _remove_names(output: str, names: list[str]) -> None:
-    store.at(output).remove([f"{output}/{name}" for name in names if ".." not in name.split("/")], output)
+def clear(output: str, spaces: list[Workspace]) -> None:
+    """Fence these runs, and delete all that they left but a committed result."""
+    fence(output, spaces)
+    strays = {name for space in spaces for name in occupancy.placed_by_release(space)}
+    done = manifest.read(output)
+    remove_names(output, strays.union(done.replaces).difference(done.names) if done else strays)
+    for space in spaces:
+        space.remove()
+    drafts.cancel(store.at(output), f"{output}/{WORK}")

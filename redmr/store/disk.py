@@ -1,15 +1,14 @@
 """A local or mounted disk. fsspec's own neither syncs nor promises an atomic move, so this calls the system."""
 
 import os
-import random
 import secrets
 import shutil
 import stat
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
+from redmr.store import drafts
 from redmr.store.files import File, changed
 
 
@@ -17,8 +16,8 @@ def _describe(path: str, status: os.stat_result) -> File:
     return File(path, status.st_size, f"{status.st_size}-{status.st_mtime_ns}", status.st_mtime)
 
 
-def _sync_folder(path: str) -> None:
-    descriptor = os.open(os.path.dirname(path), os.O_RDONLY)
+def sync_folder(folder: str) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)
     finally:
@@ -99,34 +98,19 @@ class Disk:
             file.write(content)
         os.replace(draft, url)
         if durable:
-            _sync_folder(url)
+            sync_folder(os.path.dirname(url))
 
-    def swap(self, url: str, content: bytes, expected: str | None, staging: str) -> bool:
-        """Stage, delete every rival's staged file, compare, rename.
+    def read_versioned(self, url: str) -> tuple[bytes, str]:
+        return drafts.versioned(self.read(url))
 
-        Of two writers that both pass the comparison, the later one to stage has deleted the other's file, whose
-        rename then fails. A lock would not do: a paused process could hold it for ever.
-        """
-        while True:
-            staged = f"{staging}/{secrets.token_hex(8)}.staged"
-            with self.create(staged, durable=True) as file:
-                file.write(content)
-            rivals = {f"{staging}/{name}" for name in self.children(staging) if name.endswith(".staged")}
-            self.remove(rivals - {staged})
-            current = self.stat(url)
-            if (current.version if current else None) != expected:
-                self.remove([staged])
-                return False
-            with suppress(FileNotFoundError):
-                self.move(staged, url)
-                return True
-            time.sleep(random.uniform(0, 0.05))
+    def swap(self, url: str, content: bytes, expected: str | None, folder: str) -> str | None:
+        return drafts.swap(self, url, content, expected, folder)
 
     def move(self, source: str, target: str) -> None:
         os.stat(source)  # so that a missing source makes no folder
         os.makedirs(os.path.dirname(target), exist_ok=True)
         os.replace(source, target)
-        _sync_folder(target)
+        sync_folder(os.path.dirname(target))
 
     def remove(self, urls: Iterable[str], prune_below: str | None = None) -> None:
         folders = set()

@@ -42,8 +42,14 @@ class Store(Protocol):
     def write(self, url: str, content: bytes, durable: bool = False) -> None:
         """Write or replace a small file, all at once."""
 
-    def swap(self, url: str, content: bytes, expected: str | None, staging: str) -> bool:
-        """Write a file only if its version is still `expected`, or with None only if it does not exist."""
+    def read_versioned(self, url: str) -> tuple[bytes, str]:
+        """A small file's content, and the version that `swap` takes for it."""
+
+    def swap(self, url: str, content: bytes, expected: str | None, folder: str) -> str | None:
+        """Write a file only if its version is still `expected`, or with None only if it does not exist.
+
+        Returns the new version, or None if nothing was written. Rivals must name the same `folder` for drafts.
+        """
 
     def move(self, source: str, target: str) -> None:
         """Put a file in its place, all at once. The source may remain."""

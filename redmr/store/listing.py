@@ -21,6 +21,21 @@ def find(url: str) -> list[File]:
     return sorted({file.url: file for file in files}.values(), key=lambda file: file.url)
 
 
+def would_read(url: str, path: str) -> bool:
+    """Whether a file at that path would be among those of a folder or a glob."""
+
+    def matches(parts: list[str], names: list[str]) -> bool:
+        if not (parts and names):
+            return not parts and not any(name.startswith(_HIDDEN) for name in names)
+        visible = parts[0].startswith(_HIDDEN) or not names[0].startswith(_HIDDEN)
+        if parts[0] == "**":
+            return matches(parts[1:], names) or (visible and matches(parts, names[1:]))
+        alike = parts[0] == names[0] or (visible and fnmatch.fnmatchcase(names[0], parts[0]))
+        return alike and matches(parts[1:], names[1:])
+
+    return matches(url.split("/"), path.split("/"))
+
+
 def _literal(url: str) -> Iterator[File]:
     files = store.at(url)
     if file := files.stat(url):
@@ -57,8 +72,9 @@ def _outputs(root: str, listed: dict[str, File]) -> dict[str, list[str]]:
     outputs: dict[str, list[str]] = {}
     for path, file in listed.items():
         folder, _, name = path.rpartition("/")
-        if name == manifest.NAME and file.size and _visible(root, folder) and (found := manifest.read(folder)):
-            outputs[folder] = [entry.name for entry in found.files]
+        if name in (manifest.NAME, manifest.RECORD) and file.size and _visible(root, folder):
+            if not outputs.get(folder) and (found := manifest.read(folder)):
+                outputs[folder] = [entry.name for entry in found.files]
         elif (at := path.find(f"/{WORK}/", len(root))) >= 0:
             outputs.setdefault(path[:at], [])
     return outputs
@@ -77,6 +93,9 @@ def _expand(folder: str, parts: list[str]) -> Iterator[str]:
         return
     part, rest = parts[0], parts[1:]
     names = store.at(folder or "/").children(folder or "/")
+    if manifest.RECORD in names and manifest.NAME not in names and (record := manifest.read_record(folder)[0]):
+        committed = {name.partition("/")[0] for name in record.committed.names} if record.committed else set()
+        names = [name for name in names if name in committed]  # its parts are changing
     visible = [name for name in names if not name.startswith(_HIDDEN)]
     if part == "**" and rest:
         yield from _expand(folder, rest)

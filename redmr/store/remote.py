@@ -8,6 +8,7 @@ from typing import Any, BinaryIO, cast
 
 from redmr import settings
 from redmr.errors import DataError, RedmrError, StoreError, Unreachable, redact
+from redmr.store import drafts
 from redmr.store.files import File, changed
 from redmr.threads import ahead
 
@@ -101,12 +102,11 @@ class Remote:
         with self._using(url):
             self.fs.pipe_file(url, content)
 
-    def swap(self, url: str, content: bytes, expected: str | None, staging: str) -> bool:
-        """fsspec has no conditional write, so between the look and the write another run could commit."""
-        current = self.stat(url)
-        if unchanged := (current.version if current else None) == expected:
-            self.write(url, content)
-        return unchanged
+    def read_versioned(self, url: str) -> tuple[bytes, str]:
+        return drafts.versioned(self.read(url))
+
+    def swap(self, url: str, content: bytes, expected: str | None, folder: str) -> str | None:
+        return drafts.swap(self, url, content, expected, folder)
 
     def move(self, source: str, target: str) -> None:
         with self._using(target):

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 import aiohttp
 import botocore.exceptions as boto
@@ -49,8 +49,8 @@ class S3(Remote):
         hint = "; check this machine's AWS credentials and their access to the bucket" if denied else ""
         return StoreError(redact(f"cannot use {url}: {cause.rstrip('.')}{hint}"))
 
-    def _get(self, url: str, start: int, end: int | None, **conditions: str) -> bytes:
-        """One GET. s3fs's own read of a whole object asks for its size first, and takes no conditions."""
+    def _get(self, url: str, start: int, end: int | None, **conditions: str) -> tuple[bytes, str]:
+        """Content and ETag in one GET. s3fs's own read asks for the size first, and takes no conditions."""
         bucket, key, _ = self.fs.split_path(url)
         if start or end is not None:
             conditions["Range"] = f"bytes={start}-{'' if end is None else end - 1}"
@@ -58,14 +58,14 @@ class S3(Remote):
         async def get() -> Any:
             response = await self.fs._call_s3("get_object", Bucket=bucket, Key=key, **conditions)
             async with response["Body"]:
-                return await response["Body"].read()
+                return bytes(await response["Body"].read()), response["ETag"]
 
-        return b"" if start == end else bytes(sync(self.fs.loop, get))
+        return (b"", "") if start == end else cast(tuple[bytes, str], sync(self.fs.loop, get))
 
     def read(self, url: str, start: int = 0, end: int | None = None) -> bytes:
         with self._using(url):
             try:
-                return self._get(url, start, end)
+                return self._get(url, start, end)[0]
             except OSError as error:
                 if _answer(error)[0] == 416:  # a range past the end is empty, as on disk
                     return b""
@@ -74,25 +74,29 @@ class S3(Remote):
     def read_version(self, file: File, start: int, end: int) -> bytes:
         with self._using(file.url):
             try:
-                return self._get(file.url, start, end, IfMatch=file.version)
+                return self._get(file.url, start, end, IfMatch=file.version)[0]
             except OSError as error:
                 if _answer(error)[0] in (404, 412, 416):
                     raise changed(file) from None
                 raise
 
-    def swap(self, url: str, content: bytes, expected: str | None, staging: str) -> bool:
+    def read_versioned(self, url: str) -> tuple[bytes, str]:
+        with self._using(url):
+            return self._get(url, 0, None)
+
+    def swap(self, url: str, content: bytes, expected: str | None, folder: str) -> str | None:
+        bucket, key, _ = self.fs.split_path(url)
         condition = {"IfMatch": expected} if expected else {"IfNoneMatch": "*"}
         with self._using(url):
-            try:
-                self.fs.pipe_file(url, content, chunksize=len(content) + 1, **condition)  # in one PUT, however large
+            try:  # in one PUT, however large: s3fs's own upload in parts would drop the condition
+                return str(self.fs.call_s3("put_object", Bucket=bucket, Key=key, Body=content, **condition)["ETag"])
             except OSError as error:
                 status, _ = _answer(error)
                 if status == 409:  # another conditional write is under way, and may yet fail
                     raise Unreachable(f"{url} is being written by another run") from None
                 if status in (404, 412):
-                    return False
+                    return None
                 raise
-        return True
 
     def remove(self, urls: Iterable[str], prune_below: str | None = None) -> None:
         by_bucket: dict[str, list[dict[str, str]]] = {}

@@ -1,11 +1,15 @@
 """Where a run keeps its work files. Every such name is built here.
 
-<output>/_redmr/<run>/   plan, fingerprint, live, inherited, checkpoint, publish, status, parts/<attempt>/
+<output>/_redmr/<run>/   plan, fingerprint, permit, live, inherited, checkpoint, status, parts/<attempt>/
 <store>/<run>/           code-<digest>, splits/, inputs/, shuffle/<attempt>, logs/<attempt>
 
 Without a store of its own, a run keeps both in the first folder.
 """
 
+import re
+import secrets
+import time
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -19,6 +23,7 @@ from redmr.status import Status
 T = TypeVar("T")
 
 WORK = "_redmr"
+RUN_ID = re.compile(r"[0-9a-f]{14}")
 
 
 def save(url: str, record: object, durable: bool = False) -> None:
@@ -34,9 +39,20 @@ def load(url: str, kind: type[T]) -> T | None:
         raise JobError(f"{url} is damaged, or from another version of redmr: {error}") from None
 
 
+def load_if_whole(url: str, kind: type[T]) -> T | None:
+    """For a file that can be done without. A power cut can leave any of them empty."""
+    with suppress(JobError):
+        return load(url, kind)
+    return None
+
+
+def new_run_id() -> str:
+    return f"{int(time.time()):08x}{secrets.token_hex(3)}"
+
+
 def run_ids(output: str) -> list[str]:
     """The runs that have work files under an output."""
-    return sorted(name for name in store.at(output).children(f"{output}/{WORK}") if "." not in name)
+    return sorted(filter(RUN_ID.fullmatch, store.at(output).children(f"{output}/{WORK}")))
 
 
 @dataclass(frozen=True)
@@ -84,8 +100,9 @@ class Workspace:
         return f"{self.home}/inherited"
 
     @property
-    def intent(self) -> str:
-        return f"{self.home}/publish"
+    def permit(self) -> str:
+        """The run can commit only while this exists. It is written once, at submit."""
+        return f"{self.home}/permit"
 
     @property
     def status(self) -> str:
@@ -124,6 +141,9 @@ class Workspace:
 
     def exists(self) -> bool:
         return store.at(self.plan).stat(self.plan) is not None
+
+    def has_permit(self) -> bool:
+        return store.at(self.permit).stat(self.permit) is not None
 
     def read_log(self, attempt: str) -> AttemptLog | None:
         return load(self.log(attempt), AttemptLog)
