@@ -1,12 +1,13 @@
 """The start of the `redmr` command."""
 
 import gc
+import os
 import sys
-
-from redmr.execute.nursery import Nursery
 
 
 def main() -> None:
+    from redmr.execute.nursery import Nursery
+
     with Nursery() as nursery:
         if sys.argv[1:2] in (["run"], ["submit"]):  # its imports and ours take about as long as each other
             nursery.start()
@@ -17,4 +18,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    # `python -m` puts the current folder first, where a job's secrets.py would hide Python's own.
+    if sys.path[0] == os.getcwd():
+        sys.path.append(sys.path.pop(0))
     main()

@@ -3,7 +3,6 @@
 import os
 import secrets
 import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager, suppress
@@ -13,6 +12,7 @@ import msgspec
 from redmr.errors import JobError, JobFailed
 from redmr.execute.attempt import Executor
 from redmr.execute.collector import Sink
+from redmr.execute.temporary import TemporaryFolder
 from redmr.execute.wire import LastGasp
 from redmr.messages import Attempt, AttemptLog, Ended, Offer, Plan, Result
 from redmr.schedule.commands import Discard, Fail, ListInputs, Propose, Publish, Survey
@@ -44,7 +44,7 @@ class LocalRun:
         if only and only not in scheduler.state.tasks:
             known = ", ".join(f"{phase.task_id(0)} to {phase.task_id(phase.tasks - 1)}" for phase in self._plan.phases)
             raise JobError(f"the job has no task {only}; it has {known}")
-        with self._steward.tending(), tempfile.TemporaryDirectory(prefix="redmr-") as scratch, self._restoring():
+        with self._steward.tending(), TemporaryFolder() as scratch, self._restoring():
             executor = Executor(self._plan.run, scratch, LastGasp(), self._folder)
             executor.on_error = lambda error: setattr(self, "_error", error)
             try:

@@ -131,3 +131,8 @@ def test_records_that_each_fail_once_use_up_max_attempts(project, fault, attempt
     status = project.run("--workers", 1, status=1)
     assert status["tasks"]["attempts"] == attempts and not status["failure"]["skippable"]
     assert "failed 4 times" in status["failure"]["reason"] and "bad records" not in status["failure"]["reason"]
+
+
+def test_a_mistake_that_fails_every_record_is_not_skipped_however_many_may_be(run):
+    with pytest.raises(JobFailed, match="all 20 of its phase failed"):
+        run(input=Pairs(enumerate([{"a": 1}] * 20)), mapper=lambda _, row: [(row["b"], 1)], skip_bad_records=100)

@@ -320,7 +320,6 @@ def test_a_failed_attempts_scratch_file_does_not_reach_the_next(project):
 
 @MODES
 def test_a_file_named_like_a_standard_module_does_not_replace_it(project, mode):
-    project.env["PYTHONSAFEPATH"] = "1"  # as for the `redmr` command
     for name in ("csv", "secrets"):
         project.write(f"{name}.py", "TOKEN = 1")
     project.write("rows.csv", "a\nx\n")
@@ -332,7 +331,6 @@ def test_a_file_named_like_a_standard_module_does_not_replace_it(project, mode):
 
 @pytest.mark.parametrize("statement", ["from secrets import TOKEN", "def later():\n    import secrets"])
 def test_importing_such_a_file_says_to_rename_it(project, statement):
-    project.env["PYTHONSAFEPATH"] = "1"
     project.write("secrets.py", "TOKEN = 1")
     project.job(statement)
     assert "rename your secrets.py" in project.refused()

@@ -14,7 +14,7 @@ from traceback import walk_tb
 from typing import Any
 
 from redmr import settings, task
-from redmr.errors import DataError, brief
+from redmr.errors import DataError, brief, excerpt
 from redmr.execute import faults
 from redmr.execute.collector import Collector, Yielder, as_pair
 from redmr.execute.meter import Meter
@@ -235,4 +235,4 @@ def _describe(records: Records, index: int) -> tuple[str, str]:
         place = f"on {task.input_path} at {position}" if records.unit else f"on {task.input_path}"
     if records.originals is None:
         return place, brief(records.values[index])
-    return place, records.originals[index][:200] if records.originals else ""
+    return place, excerpt(records.originals[index]) if records.originals else ""

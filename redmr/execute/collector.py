@@ -5,14 +5,13 @@ import inspect
 from collections.abc import Callable, Generator, Iterable, Iterator, Sized
 from functools import lru_cache
 from itertools import chain, islice, pairwise
-from operator import length_hint
 from types import CodeType, GeneratorType
 from typing import Any
 
 from redmr import task
 from redmr.errors import Misuse, brief
 from redmr.shuffle.arrays import ones
-from redmr.shuffle.columns import IMMUTABLE, Block, Pickled, is_pair, snapshot, to_column
+from redmr.shuffle.columns import FIXED_SIZE, Block, is_pair, snapshot, snapshot_size, to_column
 from redmr.shuffle.keys import key_column
 
 Sink = Callable[[Block], None]
@@ -23,7 +22,6 @@ _BLOCK_PAIRS = 16_384
 _LOOK_EVERY = 64  # at the latest key; weighing every key would slow a count by a tenth
 _LARGE = 256  # a full block of smaller values is small enough, so they need not be added up
 _MOST_BYTES = 4 * _BLOCK_BYTES  # of a block whose pairs have grown since its limit was chosen
-_FIXED = IMMUTABLE - {str, bytes, Pickled}
 
 
 def as_pair(pair: Any) -> tuple[Any, Any]:
@@ -85,22 +83,6 @@ def _refusing_returned_pairs(pairs: Generator[Any, None, Any]) -> Iterator[Any]:
         )
 
 
-def _size(item: Any) -> int:
-    """Roughly the bytes of a key or of a snapshot, whose lists and dicts are flat."""
-    kind = type(item)
-    if kind is list:
-        return 8 * len(item) + sum(map(length_hint, item))
-    if kind is dict:
-        return 8 * len(item) + sum(map(length_hint, item.values())) + sum(map(length_hint, item))
-    if not isinstance(item, tuple):
-        return len(item) if isinstance(item, str | bytes) else 0
-    size = 8 * len(item)
-    for part in item:
-        if type(part) not in _FIXED:
-            size += len(part) if type(part) is str else _size(part)
-    return size
-
-
 class Collector:
     def __init__(self, sink: Sink) -> None:
         self.sink = sink
@@ -159,16 +141,16 @@ class Collector:
                     for item in value if kind is tuple else value.values():
                         if type(item) is str:
                             size += len(item)
-                        elif type(item) not in _FIXED:
-                            size = _size(value := snapshot(value))
+                        elif type(item) not in FIXED_SIZE:
+                            size = snapshot_size(value := snapshot(value))
                             break
                     else:
                         if kind is dict:
                             value = value.copy()
-                elif kind in _FIXED:
+                elif kind in FIXED_SIZE:
                     safe, size = kind, 0
                 else:
-                    size = _size(value := snapshot(value))
+                    size = snapshot_size(value := snapshot(value))
                 if size > _LARGE and self._fills_block(size):
                     keys.append(key)
                     values.append(value)
@@ -180,7 +162,7 @@ class Collector:
         """Take one pair, whose value is a snapshot already."""
         self.keys.append(key)
         self._values.append(value)
-        if self._fills_block(_size(key) + _size(value)) or len(self.keys) >= self._limit:
+        if self._fills_block(snapshot_size(key) + snapshot_size(value)) or len(self.keys) >= self._limit:
             self.flush()
 
     def _fills_block(self, size: int) -> bool:
@@ -192,7 +174,7 @@ class Collector:
     def _is_full(self) -> bool:
         """The limit suits the last block's pairs, so the latest pair is looked at in case they have grown."""
         count = len(self.keys)
-        size = _size(self.keys[-1]) + (_size(self._values[-1]) if self._values else 0)
+        size = snapshot_size(self.keys[-1]) + (snapshot_size(self._values[-1]) if self._values else 0)
         return count >= self._limit or (size > _LARGE and size * count > _MOST_BYTES)
 
     def flush(self) -> None:

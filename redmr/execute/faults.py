@@ -5,7 +5,7 @@ import traceback
 from collections.abc import Iterable
 
 import redmr
-from redmr.errors import CorruptFile, DataError, Misuse, RedmrError, StoreError, Unreachable, brief, redact
+from redmr.errors import CorruptFile, DataError, Misuse, RedmrError, StoreError, Unreachable, brief, excerpt, redact
 from redmr.execute.outside_errors import http_status, is_outside
 from redmr.messages import Result
 
@@ -89,7 +89,7 @@ def describe(error: BaseException) -> str:
         text += "A file reaches the tasks if it is in the job's `files`; task.file(name) gives its path."
     for prefix in hidden_prefixes:
         text = text.replace(prefix, "")
-    return redact("\n".join(line[:1000].removeprefix("  ") for line in text.splitlines()[-200:]))
+    return redact("\n".join(excerpt(line, 1000).removeprefix("  ") for line in text.splitlines()[-200:]))
 
 
 def _is_theirs(filename: str) -> bool:

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from redmr import formats, task
-from redmr.errors import DataError, Misuse
+from redmr.errors import DataError, Misuse, redact
 from redmr.execute import faults
 from redmr.execute.bad_records import BadRecord, checked_pair
 from redmr.execute.collector import Collector, Sink
@@ -86,7 +86,7 @@ class Outputs:
     def skip(self, record: BadRecord) -> None:
         self._skip_file = self._skip_file or self._open("_skipped", "part.jsonl", None, lambda: (self.skipped, ""))
         error = faults.describe(record.error)
-        position = {"offset" if record.file and isinstance(record.key, int) else "key": record.key}
+        position = {"offset" if record.file and isinstance(record.key, int) else "key": _masked(record.key)}
         entry = {"task": task.id, "file": record.file, **position, "record": record.record, "error": error}
         self._skip_file.write(cells.to_json(entry) + b"\n")
         self.skipped += 1
@@ -114,3 +114,7 @@ class Outputs:
                 shutil.copyfileobj(source, target)
             written.append(self._finishers[-1]())
         return tuple(written)
+
+
+def _masked(key: Any) -> Any:
+    return redact(key) if isinstance(key, str) else tuple(map(_masked, key)) if isinstance(key, tuple) else key

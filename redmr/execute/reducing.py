@@ -24,6 +24,7 @@ from redmr.shuffle.gather import Gather
 from redmr.shuffle.groups import Chunk, Groups
 
 _FETCH_SHARE = 0.3  # of a reduce task's progress
+_LARGE_KEY = 10_000  # only the start of such a key is kept to show
 
 
 def reduce(work: Work, sink: Sink) -> None:
@@ -110,7 +111,9 @@ class _Census:
         if self._next < self.rows + len(block):
             rows = np.arange(self._next - self.rows, len(block), self._stride)
             self._next += len(rows) * self._stride
-            self._sample += objects(take(block.keys, rows))
+            sampled = take(block.keys, rows)
+            large = sampled.nbytes > _LARGE_KEY * len(sampled)
+            self._sample += (str(key)[:_LARGE_KEY] for key in objects(sampled)) if large else objects(sampled)
             while len(self._sample) > 500:
                 self._sample, self._stride = self._sample[::2], self._stride * 2 + 1
         self.rows += len(block)

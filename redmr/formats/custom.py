@@ -3,7 +3,6 @@
 import io
 import pickle
 from collections.abc import Iterator
-from itertools import islice
 from typing import Any, BinaryIO
 
 import cloudpickle
@@ -14,8 +13,10 @@ from redmr.formats import pairs
 from redmr.formats.pieces import Batch, Piece, Records
 from redmr.job import Input, NamedOutput
 from redmr.shuffle import frames
-from redmr.shuffle.columns import Block, is_pair, snapshot, to_column
+from redmr.shuffle.columns import Block, is_pair, snapshot
 from redmr.shuffle.frames import Spool
+
+_TABLE_ROWS = 8192
 
 
 def list_splits(reader: Any, path: str) -> list[tuple[bytes, tuple[str, ...]]]:
@@ -45,8 +46,7 @@ def records(piece: Piece, source: Input) -> Iterator[Records]:
 
 def tables(piece: Piece, source: Input) -> Iterator[Batch]:
     remaining = ((snapshot(key), snapshot(value)) for key, value in _read(piece, source))
-    while some := list(islice(remaining, 8192)):
-        yield pairs.block_table(Block(*map(to_column, zip(*some))), 0)
+    return (pairs.block_table(block, 0) for block in pairs.in_blocks(remaining, lambda count: _TABLE_ROWS))
 
 
 class Writer:

@@ -1,6 +1,6 @@
 """redmr's own format, with types intact: a signature, frames, and the length of those frames."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any, BinaryIO
 
@@ -11,7 +11,7 @@ from redmr.errors import CorruptFile, DataError, brief
 from redmr.formats.pieces import Batch, Piece, Records, opened
 from redmr.job import Input, NamedOutput, Pairs
 from redmr.shuffle import frames
-from redmr.shuffle.columns import Block, is_pair, objects, snapshot, to_column
+from redmr.shuffle.columns import Block, is_pair, objects, snapshot, snapshot_size, to_column
 from redmr.shuffle.tables import to_table
 
 EXTENSION = "pairs"
@@ -43,12 +43,26 @@ def write_all(file: BinaryIO, given: Pairs) -> str:
     """Returns a digest. Frames start at one pair and grow, so that even a short list can be split among workers."""
     if isinstance(given.pairs, Iterator):  # or a second run would find it empty
         given.pairs = list(map(_snapshot_pair, given.pairs))
-    writer, remaining, count = Writer(file), map(_snapshot_pair, given.pairs), 0
-    while some := list(islice(remaining, min(count // 32 + 1, 8192))):
-        writer.add(Block(*map(to_column, zip(*some))))
-        count += len(some)
+    writer = Writer(file)
+    for block in in_blocks(map(_snapshot_pair, given.pairs), lambda count: min(count // 32 + 1, 8192)):
+        writer.add(block)
     writer.close()
     return writer.checksum.hexdigest()
+
+
+def in_blocks(pairs: Iterator[tuple[Any, Any]], most: Callable[[int], int]) -> Iterator[Block]:
+    """Blocks of snapshots. `most` gives a block's rows from the count so far, and large rows end one sooner."""
+    count = 0
+    while True:
+        some, size = [], 0
+        for pair in islice(pairs, most(count)):
+            some.append(pair)
+            if (size := size + snapshot_size(pair)) > 8 * _FRAME_WEIGHT:
+                break
+        if not some:
+            return
+        count += len(some)
+        yield Block(*map(to_column, zip(*some)))
 
 
 def _snapshot_pair(pair: Any) -> tuple[Any, Any]:

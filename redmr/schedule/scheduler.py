@@ -29,6 +29,16 @@ from redmr.status import Failure
 _UNTROUBLED = Troubles()
 
 
+def _skipped_everything(phase: Phase) -> Failure | None:
+    """A function that fails on every record has a mistake in it, however many bad records are allowed."""
+    read = phase.counters["map.input_records"] or phase.counters["reduce.input_groups"]
+    if not phase.complete or phase.totals["skipped"] < max(read, settings.FEWEST_TO_BLAME_CODE):
+        return None
+    attempt = next(win.attempt for win in phase.wins() if win.report.skipped)
+    reason = f"skipped its records, and all {read:,} of its phase failed, so the fault is the code's; see `redmr logs`"
+    return Failure(reason, attempt.task, attempt.name)
+
+
 @dataclass(slots=True)
 class _Waiting:
     proposal: Propose
@@ -76,6 +86,9 @@ class Scheduler:
                 self._due.pop(state.tasks[name], None)
         if state.skipped > state.limits.skip_bad_records and (last := state.last_skipper):
             yield Fail(Failure(too_many_bad_records(state.limits), last.attempt.task, last.attempt.name, True))
+            return
+        if failure := next(filter(None, map(_skipped_everything, state.phases)), None):
+            yield Fail(failure)
             return
         if not (phase := state.frontier):
             yield Publish([win for phase in state.phases for win in phase.wins()])

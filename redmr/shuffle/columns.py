@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
 from itertools import chain, repeat
-from operator import countOf, itemgetter
+from operator import countOf, itemgetter, length_hint
 from types import NoneType
 from typing import Any
 
@@ -35,6 +35,7 @@ class Pickled(bytes):
 
 
 IMMUTABLE = frozenset({*_SCALARS, datetime, Decimal, Pickled})
+FIXED_SIZE = IMMUTABLE - {str, bytes, Pickled}
 _all_immutable = IMMUTABLE.issuperset
 _NOT_FLAT = object()
 
@@ -66,6 +67,22 @@ def snapshot(value: Any) -> Any:
             return Pickled(_dumps(value))
         items.append(item)
     return tuple(items)
+
+
+def snapshot_size(item: Any) -> int:
+    """Roughly the bytes of a key or of a snapshot, whose lists and dicts are flat."""
+    kind = type(item)
+    if kind is list:
+        return 8 * len(item) + sum(map(length_hint, item))
+    if kind is dict:
+        return 8 * len(item) + sum(map(length_hint, item.values())) + sum(map(length_hint, item))
+    if not isinstance(item, tuple):
+        return len(item) if isinstance(item, str | bytes) else 0
+    size = 8 * len(item)
+    for part in item:
+        if type(part) not in FIXED_SIZE:
+            size += len(part) if type(part) is str else snapshot_size(part)
+    return size
 
 
 def _flat_copy(value: Any) -> Any:
