@@ -10,15 +10,16 @@ from statistics import median
 
 from benchmarks.cases import WORD_COUNT, Case
 from benchmarks.harness import HERE, Bench
-from redmr.cluster.client import Follower
-from redmr.cluster.connection import connect
-from redmr.cluster.fleet import Fleet
-from redmr.cluster.ledger import NoTask, new_token
-from redmr.job import Step
-from redmr.messages import Limits, Outcome, Plan, Report, Result, Run, WorkerInfo
+from redmr.client.job_client import JobClient
+from redmr.job.model import Step
+from redmr.ledger.connection import connect
+from redmr.ledger.fleet import Fleet
+from redmr.ledger.job import NoTask, new_token
 from redmr.planning.phases import plan_phases
+from redmr.protocol.plan import Limits, Plan, Run
+from redmr.protocol.wire import Ending, Outcome, Report, WorkerInfo
 from redmr.store import workspace
-from redmr.watch import Watcher
+from redmr.store.logs import Watcher
 from redmr.web.pages import render
 from redmr.web.views import Views
 from tests import servers
@@ -47,7 +48,7 @@ def task_rate(bench: Bench) -> None:
 def _synthetic_worker(url: str, job_id: str, name: str) -> None:
     """Claims and commits as a supervisor does, and runs nothing."""
     ledger, worker = Fleet(connect(url)).ledger(job_id), WorkerInfo(name, name)
-    done = Outcome(Result.DONE, Report(job_id, "0" * 16, 64_000_000, 64_000_000, COUNTERS, (1000, 9000, 2000, 500)))
+    done = Outcome(Ending.DONE, Report(job_id, "0" * 16, 64_000_000, 64_000_000, COUNTERS, (1000, 9000, 2000, 500)))
     popped = ""
     while (claimed := ledger.claim(new_token(), worker, 0, popped)) is not NoTask.ENDED:
         popped = ledger.pop(worker, 0.5) if isinstance(claimed, NoTask) else ""
@@ -65,13 +66,13 @@ def master_at_scale(bench: Bench) -> None:
         workspace.save(workspace.Workspace(run).plan, plan)
         with servers.Redis(bench.work / "redis", "--slowlog-log-slower-than", 500, "--slowlog-max-len", 9999) as redis:
             fleet = Fleet(connect(redis.url))
-            follower = Follower.leading(fleet, plan, Watcher(), 10)
+            job_client = JobClient.leading(fleet, plan, Watcher(), 10)
             began = time.perf_counter()
             names = [f"worker-{n}.fleet.example.12345.abc" for n in range(2)]
             workers = [multiprocessing.Process(target=_synthetic_worker, args=(redis.url, run.id, n)) for n in names]
             for worker in workers:
                 worker.start()
-            status = follower.wait()
+            status = job_client.wait()
             seconds = time.perf_counter() - began
             assert (status.state, status.tasks.attempts) == ("succeeded", status.tasks.total), status
             for worker in workers:

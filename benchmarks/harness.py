@@ -18,7 +18,7 @@ import xxhash
 
 from benchmarks import data
 from benchmarks.cases import Case
-from redmr.threads import every
+from redmr.system.threads import every
 
 HERE = Path(__file__).parent
 EXAMPLES = HERE.parent / "jobs"

@@ -7,10 +7,10 @@ import sys
 from statistics import median
 
 from benchmarks.harness import Bench
-from redmr.job import Step
-from redmr.messages import WorkerInfo
+from redmr.job.model import Step
+from redmr.protocol.wire import WorkerInfo
 from tests import servers
-from tests.simulation import Worker, World, plan_of
+from tests.master.simulation import Worker, World, plan_of
 
 SPLITS, REDUCERS, WORKERS = 15_000, 4000, 1746
 SECONDS = {"map": 22, "merge": 60, "reduce": 200}  # each varies by a fifth, either way

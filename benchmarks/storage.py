@@ -14,8 +14,8 @@ import redmr
 from benchmarks.cases import HEADLINE
 from benchmarks.harness import Bench, timed
 from redmr import settings, store
-from redmr.store import manifest
-from redmr.threads import ahead
+from redmr.output import manifest
+from redmr.system.threads import ahead
 from tests import servers
 
 

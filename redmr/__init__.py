@@ -8,8 +8,9 @@ from redmr.settings import VERSION as __version__
 
 if TYPE_CHECKING:
     from redmr import task
-    from redmr.api import Handle, Result, run, submit
-    from redmr.job import Job, Pairs
+    from redmr.client.api import Handle, Result, run, submit
+    from redmr.job.kinds import Pairs
+    from redmr.job.model import Job
 
 __all__ = [
     "Handle",
@@ -25,7 +26,8 @@ __all__ = [
     "task",
 ]
 
-_HOMES = {"Job": "job", "Pairs": "job"} | dict.fromkeys(("Handle", "Result", "run", "submit"), "api")
+_HOMES = {"Job": "job.model", "Pairs": "job.kinds", "Result": "client.result"}
+_HOMES |= dict.fromkeys(("Handle", "run", "submit"), "client.api")
 
 
 def __getattr__(name: str) -> Any:

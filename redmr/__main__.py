@@ -6,15 +6,15 @@ import sys
 
 
 def main() -> None:
-    from redmr.execute.nursery import Nursery
+    from redmr.worker.process.fork_server import ForkServer
 
-    with Nursery() as nursery:
+    with ForkServer() as fork_server:
         if sys.argv[1:2] in (["run"], ["submit"]):  # its imports and ours take about as long as each other
-            nursery.start()
+            fork_server.start()
         gc.set_threshold(50_000)  # imports make many objects and little garbage
-        from redmr import cli
+        from redmr.cli.main import main as command
 
-        cli.main(obj=nursery)
+        command(obj=fork_server)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import signal
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from redmr.status import Status
+    from redmr.protocol.status import Status
 
 
 class RedmrError(Exception):

@@ -2,14 +2,17 @@ import itertools
 import os
 import secrets
 import shutil
+from functools import partial
 
 import hypothesis
 import pytest
 
 import redmr
-from redmr.execute.nursery import Nursery
-from redmr.local import LocalRun
-from redmr.planning import Request, prepare
+from redmr.client.local import LocalRun
+from redmr.planning.admission import Request
+from redmr.planning.planner import prepare
+from redmr.worker.process.fork_server import ForkServer
+from redmr.worker.process.inspection import inspect
 from tests import servers
 from tests.project import Project
 
@@ -78,21 +81,23 @@ def proxy(minio, bucket, project):
 
 
 @pytest.fixture(scope="session")
-def nursery():
-    with Nursery().start() as started:
+def fork_server():
+    with ForkServer().start() as started:
         yield started
 
 
 @pytest.fixture
-def run(tmp_path, nursery):
-    """Runs a job as --local does, with one nursery for all tests. The output is in the `pairs` format by default."""
+def run(tmp_path, fork_server):
+    """Runs a job as --local does, with one fork server for all tests. The output is `pairs` by default."""
     numbers = itertools.count()
 
     def run_job(**keys):
         output = keys.pop("output", {"format": "pairs"})
         output = {"path": str(tmp_path / f"output-{next(numbers)}"), **output}
         job = redmr.Job(output=output, **keys)
-        return redmr.Result(LocalRun(prepare(job, Request(output["path"]), nursery).plan, str(job.folder)).run())
+        return redmr.Result(
+            LocalRun(prepare(job, Request(output["path"]), partial(inspect, fork_server)).plan, str(job.folder)).run()
+        )
 
     return run_job
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import redis
 
-from redmr import threads
+from redmr.system import threads
 
 CREDENTIALS = {"AWS_ACCESS_KEY_ID": "dummy-access-key", "AWS_SECRET_ACCESS_KEY": "dummy-secret-key"}
 

@@ -9,8 +9,8 @@ import click
 import msgspec
 
 from redmr import store
-from redmr.status import PhaseStatus, Status
-from redmr.units import plural, show_size, show_time
+from redmr.protocol.status import PhaseStatus, Status
+from redmr.protocol.units import plural, show_size, show_time
 
 _LINE_EVERY = 5.0
 _BARS_AFTER = 0.3  # a job that ends sooner is spared the import, and the flicker

@@ -9,10 +9,10 @@ from typing import Any
 import click
 
 from redmr import settings
-from redmr.api.launch import Options
 from redmr.cli import options
-from redmr.cluster.resources import allow_open_files, usable_cpus
-from redmr.execute.nursery import Nursery
+from redmr.client.launch import Options
+from redmr.worker.process.fork_server import ForkServer
+from redmr.worker.resources import allow_open_files, usable_cpus
 
 log = logging.getLogger("redmr")
 
@@ -53,17 +53,17 @@ def worker(
         signal.signal(number, lambda received, _: signals.append(received))
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     log.setLevel(logging.INFO)
-    with Nursery() as nursery:
+    with ForkServer() as fork_server:
         if min_slots != 0:
-            nursery.start()
-        from redmr.cluster.pool import Pool
-        from redmr.cluster.station import Station, describe_worker
+            fork_server.start()
+        from redmr.worker.pool import Pool
+        from redmr.worker.station import Station, describe_worker
 
         fleet, info = Options.of(**given).fleet(), describe_worker(slots or usable_cpus(), host, zone)
         if (min_slots or 0) > info.slots:
             raise click.UsageError(f"--min-slots is more than the {info.slots} slots")
         allow_open_files(info.slots, "--slots")
-        with Pool(Station(fleet, info, nursery), min_slots) as pool:
+        with Pool(Station(fleet, info, fork_server), min_slots) as pool:
             log.info("worker %s is listening on queue %s, with up to %d slots", info.name, fleet.queue, info.slots)
             while not signals and (max_idle is None or pool.idle_for <= max_idle):
                 time.sleep(0.1)

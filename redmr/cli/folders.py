@@ -12,14 +12,15 @@ from typing import Any
 import click
 
 from redmr import formats, store
-from redmr.api.launch import Options
 from redmr.cli import options
+from redmr.client.launch import Options
 from redmr.errors import JobError
-from redmr.job import Job
-from redmr.messages import Run
-from redmr.store import commit, manifest, occupancy, workspace
+from redmr.job.model import Job
+from redmr.output import commit, contents, manifest
+from redmr.protocol.plan import Run
+from redmr.protocol.units import plural
+from redmr.store import workspace
 from redmr.store.workspace import Workspace
-from redmr.units import plural
 
 
 @click.command()
@@ -98,13 +99,13 @@ def clean(output: str | None, **given: Any) -> None:
         click.echo(f"{store.shown(each)}: {_clean(each, fleet.is_unfinished if fleet else None)}", err=True)
 
 
-def _clean(output: str, in_redis: occupancy.Liveness | None) -> str:
-    spaces = [Workspace(occupancy.describe(output, run_id)) for run_id in workspace.run_ids(output)]
+def _clean(output: str, in_redis: contents.Liveness | None) -> str:
+    spaces = [Workspace(contents.describe(output, run_id)) for run_id in workspace.run_ids(output)]
     for space in spaces:
         # A resumed run rests on the files of those before it, so one live run keeps them all.
-        if occupancy.is_live(space, in_redis):
+        if contents.is_live(space, in_redis):
             return f"left alone, as job {space.run.id} is running"
-        if not in_redis and occupancy.may_be_queued(space):
+        if not in_redis and contents.may_be_queued(space):
             return f"left alone, as job {space.run.id} may be waiting for workers; give --redis to find out"
     commit.clear(output, spaces)
     done = manifest.read(output)

@@ -5,14 +5,16 @@ from typing import Any
 import click
 
 from redmr import store
-from redmr.api.launch import Options
 from redmr.cli import options
 from redmr.cli.display import harmless, print_json, summary
+from redmr.client.explain import explain
+from redmr.client.launch import Options
+from redmr.client.stored_status import status_in_store
 from redmr.errors import JobError
-from redmr.status import Status
+from redmr.protocol.status import Status
+from redmr.protocol.units import show_time
+from redmr.store.logs import Watcher
 from redmr.store.workspace import Workspace
-from redmr.units import show_time
-from redmr.watch import Watcher, explain, status_in_store
 
 
 def _find(name: str, chosen: Options) -> Status:

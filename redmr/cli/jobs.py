@@ -10,20 +10,21 @@ from typing import Any
 
 import click
 
-from redmr.api import launch
-from redmr.api.launch import Options
 from redmr.cli import options
 from redmr.cli.display import Display, harmless, print_json, summary
 from redmr.cli.overrides import load_job
 from redmr.cli.pasting import run_command
+from redmr.client import launch
+from redmr.client.explain import explain
+from redmr.client.launch import Options
 from redmr.errors import JobFailed
-from redmr.execute.nursery import Nursery
-from redmr.job import Job
-from redmr.status import Status
-from redmr.watch import Watcher, explain
+from redmr.job.model import Job
+from redmr.protocol.status import Status
+from redmr.store.logs import Watcher
+from redmr.worker.process.fork_server import ForkServer
 
 _LOGS_IN_REPORT = 300
-_pass_nursery = click.make_pass_decorator(Nursery, ensure=True)
+_pass_fork_server = click.make_pass_decorator(ForkServer, ensure=True)
 
 
 @click.command()
@@ -35,9 +36,9 @@ _pass_nursery = click.make_pass_decorator(Nursery, ensure=True)
 @click.option("--local", is_flag=True, help="Run in this one process, for debuggers and profilers.")
 @click.option("--task", metavar="ID", help="Run this task alone, as with --local, and print its pairs.")
 @click.option("--pdb", is_flag=True, help="Run as with --local, and debug an exception where it was raised.")
-@_pass_nursery
+@_pass_fork_server
 def run(
-    nursery: Nursery,
+    fork_server: ForkServer,
     /,
     job_file: str,
     inputs: tuple[str, ...],
@@ -62,7 +63,7 @@ def run(
     if report and not os.path.isdir(os.path.dirname(report) or "."):
         raise click.UsageError(f"--report: the folder of {report} does not exist")
     if local:
-        nursery.close()
+        fork_server.close()
         _fix_hash_seed()
     job, chosen = load_job(job_file, inputs, output, params), Options.of(**given)
     chosen = replace(chosen, command=run_command(job, inputs, output, params, chosen, local))
@@ -71,28 +72,28 @@ def run(
     if local:
         _run_locally(job, chosen, task, pdb, as_json)
     else:
-        _run(job, chosen, nursery, as_json, ui, report)
+        _run(job, chosen, fork_server, as_json, ui, report)
 
 
-def _run(job: Job, chosen: Options, nursery: Nursery, as_json: bool, ui: bool, report: str | None) -> None:
+def _run(job: Job, chosen: Options, fork_server: ForkServer, as_json: bool, ui: bool, report: str | None) -> None:
     interrupted = False
     with ExitStack() as stack:
         display = stack.enter_context(Display())
         watcher = Watcher(display.say, _LOGS_IN_REPORT if report or ui else 0)
         output = launch.choose_output(job, chosen)
-        fleet, follower = stack.enter_context(launch.running(job, output, chosen, watcher, nursery))
+        fleet, job_client = stack.enter_context(launch.running(job, output, chosen, watcher, fork_server))
         try:
             if chosen.redis:
-                display.say(f"job {follower.ledger.id}")
+                display.say(f"job {job_client.ledger.id}")
             if ui:
                 from redmr.web.server import serving
 
-                page = serving(fleet, path=f"/jobs/{follower.ledger.id}", watcher=watcher)
+                page = serving(fleet, path=f"/jobs/{job_client.ledger.id}", watcher=watcher)
                 display.say(f"status page: {stack.enter_context(page)}")
-            status = follower.wait(launch.WaitingNotice(fleet, chosen, display.say), display.show)
+            status = job_client.wait(launch.WaitingNotice(fleet, chosen, display.say), display.show)
         except KeyboardInterrupt:
             interrupted = True
-            status = follower.cancel()
+            status = job_client.cancel()
         if report:
             from redmr.web.report import save_report
 
@@ -146,9 +147,9 @@ def _run_locally(job: Job, chosen: Options, task: str | None, pdb: bool, as_json
 
 @click.command()
 @options.job
-@_pass_nursery
+@_pass_fork_server
 def submit(
-    nursery: Nursery,
+    fork_server: ForkServer,
     /,
     job_file: str,
     inputs: tuple[str, ...],
@@ -164,7 +165,7 @@ def submit(
     """
     job, chosen = load_job(job_file, inputs, output, params), Options.of(**given)
     chosen = replace(chosen, command=run_command(job, inputs, output, params, chosen))
-    click.echo(launch.submitted(job, launch.choose_output(job, chosen), chosen, Display().say, nursery).ledger.id)
+    click.echo(launch.submitted(job, launch.choose_output(job, chosen), chosen, Display().say, fork_server).ledger.id)
 
 
 @click.command()
@@ -178,14 +179,14 @@ def wait(job_id: str, as_json: bool, **given: Any) -> None:
     Example:
       redmr wait 6b38a1f04c9e21 --json
     """
-    from redmr.cluster.client import Follower
+    from redmr.client.job_client import JobClient
 
     chosen = Options.of(**given)
     fleet = chosen.fleet()
     ledger = fleet.find(job_id)
     with Display() as display:
         notice = launch.WaitingNotice(replace(fleet, queue=ledger.queue), chosen, display.say)
-        status = Follower(ledger).wait(notice, display.show)
+        status = JobClient(ledger).wait(notice, display.show)
     watcher = Watcher()
     watcher.closing(status)
     _conclude(status, as_json, watcher)
@@ -201,7 +202,7 @@ def cancel(job_id: str, **given: Any) -> None:
     Example:
       redmr cancel 6b38a1f04c9e21
     """
-    from redmr.cluster.client import Follower
+    from redmr.client.job_client import JobClient
 
-    status = Follower(Options.of(**given).fleet().find(job_id)).cancel()
+    status = JobClient(Options.of(**given).fleet().find(job_id)).cancel()
     click.echo(explain(status) if status.state == "cancelled" else f"job {job_id} had already {status.state}", err=True)

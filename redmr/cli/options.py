@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import click
 
 from redmr.cli.pasting import restore_params, restore_redis
-from redmr.units import parse_time
+from redmr.protocol.units import parse_time
 
 F = TypeVar("F", bound=Callable[..., Any])
 

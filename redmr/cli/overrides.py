@@ -6,7 +6,7 @@ from typing import Any
 from redmr import store
 from redmr.cli.params import with_params
 from redmr.errors import JobError
-from redmr.job import Job
+from redmr.job.model import Job
 
 
 def load_job(file: str, inputs: Sequence[str], output: str | None, params: Sequence[str]) -> Job:

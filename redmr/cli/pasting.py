@@ -9,9 +9,9 @@ from collections.abc import Sequence
 import click
 
 from redmr import store
-from redmr.api.launch import Options, program
+from redmr.client.launch import Options, program
 from redmr.errors import JobError, mask_url
-from redmr.job import Job
+from redmr.job.model import Job
 
 _MASK = re.compile(r"(?<=:)\*\*\*(?=@)|(?<=password=)\*\*\*")
 

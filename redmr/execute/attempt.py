@@ -10,23 +10,27 @@ from typing import Any
 import msgspec
 
 from redmr import settings, store, task
+from redmr.columns import frames
+from redmr.columns.arrays import ones
+from redmr.columns.block import Block
 from redmr.errors import BadPair, DataError, brief
 from redmr.execute import combining, faults, feeds, reducing, sampling
 from redmr.execute.bad_records import Guard, RecordFailed
 from redmr.execute.collector import Sink
+from redmr.execute.crash_marker import CrashMarker
 from redmr.execute.mapping import Mapping
 from redmr.execute.meter import SHUFFLE, WRITE, Meter
 from redmr.execute.outputs import Outputs
 from redmr.execute.program import Program
-from redmr.execute.wire import Bundle, Finished, LastGasp
 from redmr.execute.work import Work, missing
-from redmr.messages import Attempt, AttemptLog, Outcome, Plan, Report, Result, Run, Written
-from redmr.shuffle import files, frames, partition
-from redmr.shuffle.arrays import ones
+from redmr.protocol.child import Bundle, Finished
+from redmr.protocol.log import AttemptLog
+from redmr.protocol.plan import Plan, Run
+from redmr.protocol.wire import Attempt, Ending, Outcome, Report, Written
+from redmr.shuffle import partition, segments
 from redmr.shuffle.buffer import frame_weight
-from redmr.shuffle.columns import Block
-from redmr.shuffle.files import Fetch, InputLost
 from redmr.shuffle.scatter import Scatter
+from redmr.shuffle.segments import Fetch, InputLost
 from redmr.store import workspace
 from redmr.store.workspace import Workspace
 
@@ -34,8 +38,13 @@ from redmr.store.workspace import Workspace
 class Executor:
     """Runs attempts of one job, one after another, with its code imported once."""
 
-    def __init__(self, run: Run, folder: str, gasp: LastGasp, import_from: str | None = None) -> None:
-        self._space, self._folder, self._gasp, self._import_from = Workspace(run), folder, gasp, import_from
+    def __init__(self, run: Run, folder: str, crash_marker: CrashMarker, import_from: str | None = None) -> None:
+        self._space, self._folder, self._crash_marker, self._import_from = (
+            Workspace(run),
+            folder,
+            crash_marker,
+            import_from,
+        )
         self._loaded: tuple[Plan, Program] | None = None
         self.meter: Meter | None = None  # of the running attempt, once the job's code is imported
         self.on_error: Callable[[BaseException], None] = lambda error: None
@@ -48,21 +57,21 @@ class Executor:
             name, _, index = attempt.task.rpartition("-")
             phase = next(phase for phase in plan.phases if phase.name == name)
             self.meter = meter = Meter()
-            guard = Guard(attempt.offer, plan.limits.skip_bad_records, meter, self._gasp)
+            guard = Guard(attempt.offer, plan.limits.skip_bad_records, meter, self._crash_marker)
             work = Work(program.job, plan, self._space, phase, int(index), attempt.offer.inputs, meter, guard)
             return _Attempt(work, attempt, program, tap).run()
         except InputLost as lost:
-            return Finished(Outcome(Result.INPUT_LOST, lost=lost.names), AttemptLog())
+            return Finished(Outcome(Ending.INPUT_LOST, lost=lost.names), AttemptLog())
         except RecordFailed as failed:
             record = failed.record
             suspects, cleared = (tuple(guard.new_suspects), tuple(guard.cleared)) if guard else ((), ())
             blamed = {"records": suspects, "cleared": cleared, "widespread": failed.widespread}
             return self._failure(record.error, record.place, record.record, **blamed)
         except (Exception, SystemExit) as error:
-            return self._failure(error, unplaced=isinstance(error, BadPair) and not attempt.offer.careful)
+            return self._failure(error, record_unknown=isinstance(error, BadPair) and not attempt.offer.per_record)
         finally:
             self.meter = None
-            self._gasp.clear()
+            self._crash_marker.clear()
 
     def _failure(self, error: BaseException, place: str = "", record: str = "", **blamed: Any) -> Finished:
         self.on_error(error)
@@ -87,7 +96,7 @@ class _Attempt:
         self._stack = ExitStack()
         local_folder = os.path.join(program.scratch, attempt.name)
         self._outputs = Outputs(work, work.space.parts(attempt.name), local_folder, self._stack)
-        self._writer: files.Writer | None = None
+        self._writer: segments.Writer | None = None
 
     def run(self) -> Finished:
         work, outputs, sampled = self._work, self._outputs, self._work.phase.kind == "sample"
@@ -127,7 +136,7 @@ class _Attempt:
             work.split_digest,
         )
         return Finished(
-            Outcome(Result.DONE, report), AttemptLog(skipped=outputs.shown_skips, hot_keys=work.meter.hot_keys)
+            Outcome(Ending.DONE, report), AttemptLog(skipped=outputs.shown_skips, hot_keys=work.meter.hot_keys)
         )
 
     def _produce(self, sampled: bool) -> tuple[tuple[Written, ...], str]:
@@ -149,9 +158,9 @@ class _Attempt:
             counters[name] += operator.index(amount)
         return dict(counters)
 
-    def _shuffle_file(self) -> files.Writer:
+    def _shuffle_file(self) -> segments.Writer:
         url = self._work.space.shuffle(self._attempt.name)
-        self._writer = files.Writer(self._stack.enter_context(store.at(url).create(url)))
+        self._writer = segments.Writer(self._stack.enter_context(store.at(url).create(url)))
         return self._writer
 
     def _counting(self, sink: Sink, *counters: str) -> Sink:
@@ -215,7 +224,7 @@ class _Attempt:
         sources = work.sources()[first : first + settings.MERGE_FAN_IN]
         work.meter.bytes_in = sum(source.size for source in sources)
         with work.meter.doing(SHUFFLE):
-            for size in files.merge(work.space, sources, work.reducers, self._shuffle_file(), work.job.memory):
+            for size in segments.merge(work.space, sources, work.reducers, self._shuffle_file(), work.job.memory):
                 work.meter.advance(size / work.meter.bytes_in / 2)
 
     def _reduce(self) -> None:

@@ -14,15 +14,15 @@ from traceback import walk_tb
 from typing import Any
 
 from redmr import settings, task
+from redmr.columns.convert import snapshot
+from redmr.columns.keys import plain_key
 from redmr.errors import DataError, brief, excerpt
 from redmr.execute import faults
 from redmr.execute.collector import Collector, Yielder, as_pair
+from redmr.execute.crash_marker import CrashMarker
 from redmr.execute.meter import Meter
-from redmr.execute.wire import LastGasp
 from redmr.formats.pieces import Records
-from redmr.messages import Offer
-from redmr.shuffle.columns import snapshot
-from redmr.shuffle.keys import plain_key
+from redmr.protocol.wire import Offer
 
 _TRIED = 10  # records that must fail alike before the fault is taken to be the code's
 _TRIED_PAIRS = 1000  # of each; a record that gets this far is taken to work
@@ -46,9 +46,14 @@ class RecordFailed(Exception):
 class Guard:
     """Runs functions over an attempt's records, which it numbers from zero."""
 
-    def __init__(self, offer: Offer, allowance: int, meter: Meter, gasp: LastGasp) -> None:
-        self._careful, self._allowance, self._meter, self._gasp = offer.careful, allowance, meter, gasp
-        self._suspects, self._condemned = set(offer.suspects), set(offer.condemned)
+    def __init__(self, offer: Offer, allowance: int, meter: Meter, crash_marker: CrashMarker) -> None:
+        self._per_record, self._allowance, self._meter, self._crash_marker = (
+            offer.per_record,
+            allowance,
+            meter,
+            crash_marker,
+        )
+        self._suspects, self._crashing_records = set(offer.suspects), set(offer.crashing_records)
         self._watched = sorted(self._suspects)
         self._seen = self._skipped = 0
         self.on_skip: Callable[[BadRecord], None] = lambda record: None
@@ -70,7 +75,7 @@ class Guard:
 
         self._meter.probes["pairs"] = lambda: (len(collector.keys), _unread(records.values, index()))
         called, context = function, task.context
-        if self._careful or bisect_left(self._watched, first) != bisect_left(self._watched, self._seen):
+        if self._per_record or bisect_left(self._watched, first) != bisect_left(self._watched, self._seen):
             called = self._watching(function, first, records, index)
         values = iter(records.values)
         while True:
@@ -85,7 +90,7 @@ class Guard:
                     raise
                 self._failed(first + index(), records, index(), error, collector, function)
         context.exit_if_forked()
-        self._gasp.clear()
+        self._crash_marker.clear()
         if context.error:
             raise context.error
 
@@ -102,16 +107,16 @@ class Guard:
 
         def call(key: Any, value: Any) -> Iterable[Any]:
             number = first + index()
-            if number in self._condemned:
+            if number in self._crashing_records:
                 raise DataError("it killed the process, twice")
-            if self._careful:
+            if self._per_record:
                 task.context.exit_if_forked()
-                self._gasp.set(number, *_describe(records, index()))
+                self._crash_marker.set(number, *_describe(records, index()))
             if number in self._suspects:
                 pairs = _in_isolation(checked(key, value))
                 self.cleared.append(number)
                 return pairs
-            return checked(key, value) if self._careful else function(key, value)
+            return checked(key, value) if self._per_record else function(key, value)
 
         return call
 
@@ -124,7 +129,7 @@ class Guard:
         collector: Collector,
         function: Yielder | None,
     ) -> None:
-        self._gasp.clear()
+        self._crash_marker.clear()
         record = BadRecord(number, task.input_path, records.keys[index], *_describe(records, index), error)
         if not faults.may_be_a_records_fault(error):
             self.new_suspects = []

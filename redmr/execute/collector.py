@@ -9,10 +9,11 @@ from types import CodeType, GeneratorType
 from typing import Any
 
 from redmr import task
+from redmr.columns.arrays import ones
+from redmr.columns.block import Block
+from redmr.columns.convert import FIXED_SIZE, is_pair, snapshot, snapshot_size, to_column
+from redmr.columns.keys import key_column
 from redmr.errors import Misuse, brief
-from redmr.shuffle.arrays import ones
-from redmr.shuffle.columns import FIXED_SIZE, Block, is_pair, snapshot, snapshot_size, to_column
-from redmr.shuffle.keys import key_column
 
 Sink = Callable[[Block], None]
 Yielder = Callable[[Any, Any], Iterable[Any]]

@@ -4,16 +4,18 @@ from functools import partial
 from typing import Any
 
 from redmr import task
+from redmr.columns import keys
+from redmr.columns.block import Block
+from redmr.columns.convert import snapshot, to_column
 from redmr.errors import BadPair, DataError, brief
 from redmr.execute import command
 from redmr.execute.collector import Yielder, as_pair, yielding
 from redmr.execute.meter import USER
 from redmr.execute.work import Work
-from redmr.job import AGGREGATES, Command
-from redmr.shuffle import keys
+from redmr.job.kinds import Command
+from redmr.job.model import AGGREGATES
 from redmr.shuffle.aggregates import aggregate
 from redmr.shuffle.buffer import Combine, frame_weight
-from redmr.shuffle.columns import Block, snapshot, to_column
 from redmr.shuffle.groups import in_memory_groups
 from redmr.shuffle.sorting import sort_bytes
 

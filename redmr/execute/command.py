@@ -13,14 +13,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from redmr import settings, task, threads
+from redmr import settings, task
+from redmr.columns.arrays import BYTES, INT, STRING, Column, content, join_bytes, take, to_numbers
+from redmr.columns.block import Block
+from redmr.columns.convert import concat, to_column
 from redmr.errors import DataError, brief, signal_name
 from redmr.execute.faults import CommandFailed
 from redmr.formats import cells, text
-from redmr.job import Command
-from redmr.shuffle.arrays import BYTES, INT, STRING, Column, content, join_bytes, take, to_numbers
-from redmr.shuffle.columns import Block, concat, to_column
+from redmr.job.kinds import Command
 from redmr.shuffle.groups import number_groups
+from redmr.system import threads
 
 _COUNTER = re.compile(r"reporter:counter:([^,]*),(.*),\s*([+-]?\d+)\s*")
 _BLOCK = 2**20

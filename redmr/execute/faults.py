@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import redmr
 from redmr.errors import CorruptFile, DataError, Misuse, RedmrError, StoreError, Unreachable, brief, excerpt, redact
 from redmr.execute.outside_errors import http_status, is_outside
-from redmr.messages import Result
+from redmr.protocol.wire import Ending
 
 hidden_prefixes: set[str] = set()  # of paths in tracebacks: the temporary folder that holds the job's code
 
@@ -38,16 +38,16 @@ def _chain(error: BaseException) -> list[BaseException]:
     return links
 
 
-def blame(error: BaseException) -> Result:
+def blame(error: BaseException) -> Ending:
     """A record is never skipped for anything but an ERROR."""
     if isinstance(error, Unreachable):
-        return Result.OUTAGE
-    return Result.SURROUNDINGS if any(map(is_outside, _chain(error))) else Result.ERROR
+        return Ending.OUTAGE
+    return Ending.ENVIRONMENT if any(map(is_outside, _chain(error))) else Ending.ERROR
 
 
 def may_be_a_records_fault(error: BaseException) -> bool:
     """An undefined name is a slip in the code, whereas an unassigned local can depend on the record."""
-    return blame(error) is Result.ERROR and not isinstance(error, Misuse) and type(error) is not NameError
+    return blame(error) is Ending.ERROR and not isinstance(error, Misuse) and type(error) is not NameError
 
 
 def headline(error: BaseException) -> str:

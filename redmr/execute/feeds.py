@@ -7,16 +7,16 @@ from typing import Any, Protocol
 import msgspec
 
 from redmr import formats, settings, store
+from redmr.columns import frames
+from redmr.columns.block import Block
 from redmr.errors import DataError
 from redmr.execute.work import Work, missing
 from redmr.formats import pairs
 from redmr.formats.pieces import Batch, Piece, Records
-from redmr.job import Input
-from redmr.messages import Source
-from redmr.shuffle import frames
-from redmr.shuffle.columns import Block
-from redmr.shuffle.files import Fetch
-from redmr.threads import ahead
+from redmr.job.model import Input
+from redmr.protocol.wire import ShuffleFile
+from redmr.shuffle.segments import Fetch
+from redmr.system.threads import ahead
 
 _SMALL_FILE = 2**20
 
@@ -78,7 +78,7 @@ class StepFeed:
     """One file that the step before wrote."""
 
     work: Work
-    source: Source
+    source: ShuffleFile
     path = None
 
     @property

@@ -4,6 +4,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
 from redmr import formats, settings, task
+from redmr.columns import tables
+from redmr.columns.block import Block
+from redmr.columns.convert import to_column
 from redmr.errors import DataError
 from redmr.execute import command, faults, feeds
 from redmr.execute.collector import Collector, Sink, yielding
@@ -11,9 +14,8 @@ from redmr.execute.feeds import Feed, FileFeed, StepFeed
 from redmr.execute.meter import READ, USER
 from redmr.execute.work import Work
 from redmr.formats.pieces import Batch, Records
-from redmr.job import Command, Input, Step
-from redmr.shuffle import tables
-from redmr.shuffle.columns import Block, to_column
+from redmr.job.kinds import Command
+from redmr.job.model import Input, Step
 
 Read = TypeVar("Read", Records, Batch)
 

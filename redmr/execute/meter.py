@@ -9,7 +9,7 @@ from operator import length_hint
 from typing import Any, TypeVar
 
 from redmr import task
-from redmr.messages import Progress
+from redmr.protocol.wire import Progress
 
 T = TypeVar("T")
 

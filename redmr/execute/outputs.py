@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from redmr import formats, task
+from redmr.columns.block import Block
 from redmr.errors import DataError, Misuse, redact
 from redmr.execute import faults
 from redmr.execute.bad_records import BadRecord, checked_pair
@@ -15,9 +16,8 @@ from redmr.execute.meter import WRITE
 from redmr.execute.thread_pairs import ThreadPairs
 from redmr.execute.work import Work
 from redmr.formats import cells, parts
-from redmr.job import NamedOutput
-from redmr.messages import Written
-from redmr.shuffle.columns import Block
+from redmr.job.model import NamedOutput
+from redmr.protocol.wire import Written
 
 _SHOWN_SKIPS = 20  # in the attempt's log; all of them are in _skipped/
 _THREADS_SHARE = 8  # pairs from threads are sorted in this fraction of `memory`

@@ -23,10 +23,10 @@ from redmr.execute import faults
 from redmr.execute.job_folder import JobFolder
 from redmr.execute.job_threads import JobThreads
 from redmr.execute.randomness import Generators
-from redmr.execute.wire import Bundle, Inspected
-from redmr.job import Command, Job
-from redmr.job.kinds import is_reference
-from redmr.jobfile import suggestion
+from redmr.job.declare import suggestion
+from redmr.job.kinds import Command, is_reference
+from redmr.job.model import Job
+from redmr.protocol.child import Bundle, Inspected
 
 T = TypeVar("T")
 

@@ -8,6 +8,10 @@ from typing import Any
 import numpy as np
 
 from redmr import task
+from redmr.columns import frames, tables
+from redmr.columns.arrays import take
+from redmr.columns.block import Block
+from redmr.columns.convert import objects
 from redmr.errors import brief
 from redmr.execute import combining, command
 from redmr.execute.collector import Collector, Sink, yielding
@@ -15,13 +19,11 @@ from redmr.execute.mapping import call_batch
 from redmr.execute.meter import SHUFFLE, USER
 from redmr.execute.work import Work
 from redmr.formats.pieces import Records
-from redmr.job import Command
-from redmr.shuffle import frames, groups, tables
-from redmr.shuffle.arrays import take
-from redmr.shuffle.columns import Block, objects
-from redmr.shuffle.files import Fetch
+from redmr.job.kinds import Command
+from redmr.shuffle import groups
 from redmr.shuffle.gather import Gather
 from redmr.shuffle.groups import Chunk, Groups
+from redmr.shuffle.segments import Fetch
 
 _FETCH_SHARE = 0.3  # of a reduce task's progress
 _LARGE_KEY = 10_000  # only the start of such a key is kept to show
@@ -53,14 +55,14 @@ def reduce(work: Work, sink: Sink) -> None:
 def _fetch(work: Work, gather: Gather) -> int:
     fetch = Fetch(work.space, work.sources(), work.index, work.phase.tasks, work.job.memory)
     work.meter.bytes_in = fetch.size
-    census = _Census()
+    sampler = _HotKeySampler()
     for frame in fetch:
         work.meter.advance(_FETCH_SHARE * len(frame[1]) / fetch.size)
-        census.add(block := frames.decode(frame))
+        sampler.add(block := frames.decode(frame))
         gather.add(block)
     if work.phase.tasks > 1:
-        work.meter.hot_keys = census.hot_keys()
-    return census.rows
+        work.meter.hot_keys = sampler.hot_keys()
+    return sampler.rows
 
 
 def _counted(work: Work, chunks: Iterator[Chunk], rows: int) -> Iterator[Chunk]:
@@ -99,7 +101,7 @@ class _GuardedGroups(Groups):
             raise
 
 
-class _Census:
+class _HotKeySampler:
     """Finds the keys that hold much of a partition, from a sample that thins out as the partition grows."""
 
     def __init__(self) -> None:

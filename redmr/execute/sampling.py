@@ -11,14 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from redmr import formats, settings
+from redmr.columns.arrays import Column, from_bytes
+from redmr.columns.block import Block
+from redmr.columns.keys import order_bytes
 from redmr.execute import feeds
 from redmr.execute.feeds import Feed, FileFeed, StepFeed
 from redmr.execute.mapping import Mapping
 from redmr.execute.work import Work
 from redmr.formats.pieces import splits_at_bytes
-from redmr.shuffle.arrays import Column, from_bytes
-from redmr.shuffle.columns import Block
-from redmr.shuffle.keys import order_bytes
 from redmr.shuffle.partition import range_bounds
 
 _KEYS_PER_PARTITION = 50

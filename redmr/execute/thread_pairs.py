@@ -7,9 +7,9 @@ from typing import Any
 
 import xxhash
 
+from redmr.columns import keys
+from redmr.columns.convert import objects
 from redmr.execute.collector import Collector
-from redmr.shuffle import keys
-from redmr.shuffle.columns import objects
 from redmr.shuffle.gather import Gather
 
 

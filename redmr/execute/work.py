@@ -7,8 +7,9 @@ from redmr.errors import StoreError
 from redmr.execute.bad_records import Guard
 from redmr.execute.meter import Meter
 from redmr.formats.pieces import SPLITS_PER_PAGE, Piece, StoredSplit
-from redmr.job import Job, Step
-from redmr.messages import PhasePlan, Plan, Source
+from redmr.job.model import Job, Step
+from redmr.protocol.plan import PhasePlan, Plan
+from redmr.protocol.wire import ShuffleFile
 from redmr.store import workspace
 from redmr.store.workspace import Workspace
 
@@ -32,7 +33,7 @@ class Work:
     def reducers(self) -> int:
         return next(each.tasks for each in self.plan.phases if each.kind == "reduce" and each.step == self.phase.step)
 
-    def sources(self, read: int = 0) -> list[Source]:
+    def sources(self, read: int = 0) -> list[ShuffleFile]:
         """The winners of one of the phases that this one reads."""
         return _inputs(self.space.inputs(self.inputs))[self.phase.reads[read]]
 
@@ -55,8 +56,8 @@ def missing(url: str) -> StoreError:
 
 
 @lru_cache(2)
-def _inputs(url: str) -> dict[str, list[Source]]:
-    if (found := workspace.load(url, dict[str, list[Source]])) is None:
+def _inputs(url: str) -> dict[str, list[ShuffleFile]]:
+    if (found := workspace.load(url, dict[str, list[ShuffleFile]])) is None:
         raise missing(url)
     return found
 

@@ -18,7 +18,7 @@ def name_of(format: Any) -> str:
 
 
 def module(format: Any) -> ModuleType:
-    return importlib.import_module(f"redmr.formats.{name_of(format)}")
+    return importlib.import_module(f"redmr.formats.{name_of(format)}".replace(".files", ".whole_files"))
 
 
 def _extension(name: str) -> str:

@@ -13,9 +13,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from redmr.columns import arrays, convert, keys
+from redmr.columns.arrays import BYTES, INT, STRING, Column, join_bytes
 from redmr.errors import BadPair, DataError, brief
-from redmr.shuffle import arrays, columns, keys
-from redmr.shuffle.arrays import BYTES, INT, STRING, Column, join_bytes
 
 _AS_THEY_ARE = frozenset({str, int, bool, type(None)})
 _encoder = msgspec.json.Encoder()
@@ -37,8 +37,8 @@ def json_cells(column: Column) -> Column:
             return column.cast(STRING).view(BYTES)
         if column.type == STRING and arrays.content(column).min(initial=32) >= 32 and not holds_any(column, b'"\\'):
             return join_bytes(b'"', column, b'"')
-    items = columns.objects(column)
-    if not columns.has_pickles(column.type):
+    items = convert.objects(column)
+    if not convert.has_pickles(column.type):
         try:
             # msgspec writes NaN as null and UTC as Z, so either calls for a closer look.
             if b"null" not in (text := _encoder.encode_lines(items)) and b'Z"' not in text:
@@ -76,7 +76,7 @@ def _plain(item: Any) -> Any:
             return _plain(sorted(item, key=keys.encode))
         except BadPair:
             return _plain(sorted(item, key=to_json))
-    if columns.is_missing(item) or (isinstance(item, np.datetime64) and np.isnat(item)):
+    if convert.is_missing(item) or (isinstance(item, np.datetime64) and np.isnat(item)):
         return None
     if isinstance(item, np.generic | np.ndarray):
         return _plain(item.astype(str).tolist() if item.dtype.kind == "M" else item.tolist())
@@ -105,11 +105,11 @@ def text_cells(column: Column, raw_bytes: bool = False) -> Column:
         return column.view(BYTES)
     if not may_hold_text(column):
         return json_cells(column)
-    return arrays.from_bytes([_text(item, raw_bytes) for item in columns.objects(column)])
+    return arrays.from_bytes([_text(item, raw_bytes) for item in convert.objects(column)])
 
 
 def may_hold_text(column: Column) -> bool:
-    return column.type in (STRING, BYTES, columns.PICKLED)
+    return column.type in (STRING, BYTES, convert.PICKLED)
 
 
 def _text(item: Any, raw_bytes: bool) -> bytes:
@@ -133,6 +133,6 @@ def bare_cells(column: Column) -> Column:
         return column.cast(STRING)
     if column.type == arrays.FLOAT and pc.all(pc.is_finite(column), skip_nulls=False).as_py():
         return json_cells(column).view(STRING)
-    plain = map(_plain, columns.objects(column))
+    plain = map(_plain, convert.objects(column))
     cells = [item if item is None else utf8(item) if isinstance(item, str) else to_json(item) for item in plain]
     return pa.array(cells, BYTES).view(STRING)

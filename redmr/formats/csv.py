@@ -12,16 +12,16 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from msgspec.structs import replace
 
+from redmr.columns.arrays import STRING, Column, content, join_bytes
+from redmr.columns.convert import to_column
+from redmr.columns.tables import widen
 from redmr.errors import DataError
 from redmr.formats import cells, lines, tabular
 from redmr.formats import csv_layout as layouts
 from redmr.formats.csv_layout import Layout
 from redmr.formats.pieces import Batch, Piece, Records, block_encoding, opened
-from redmr.job import Input
-from redmr.shuffle.arrays import STRING, Column, content, join_bytes
-from redmr.shuffle.columns import to_column
-from redmr.shuffle.tables import widen
-from redmr.units import plural
+from redmr.job.model import Input
+from redmr.protocol.units import plural
 
 EXTENSION = "csv"
 

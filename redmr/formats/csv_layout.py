@@ -14,7 +14,7 @@ from redmr import settings
 from redmr.errors import DataError, brief
 from redmr.formats import lines
 from redmr.formats.pieces import Piece, block_encoding
-from redmr.job import Input
+from redmr.job.model import Input
 
 SKIP_HINT = "if a title is above the header, set the input's `skip_rows`"
 

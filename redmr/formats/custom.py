@@ -8,13 +8,14 @@ from typing import Any, BinaryIO
 import cloudpickle
 
 from redmr import task
+from redmr.columns import frames
+from redmr.columns.block import Block
+from redmr.columns.convert import is_pair, snapshot
+from redmr.columns.frames import Spool
 from redmr.errors import DataError, brief
 from redmr.formats import pairs
 from redmr.formats.pieces import Batch, Piece, Records
-from redmr.job import Input, NamedOutput
-from redmr.shuffle import frames
-from redmr.shuffle.columns import Block, is_pair, snapshot
-from redmr.shuffle.frames import Spool
+from redmr.job.model import Input, NamedOutput
 
 _TABLE_ROWS = 8192
 

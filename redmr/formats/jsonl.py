@@ -11,13 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from redmr import settings
+from redmr.columns import sparse
+from redmr.columns.block import Block
+from redmr.columns.convert import to_column
+from redmr.columns.tables import ordinary
 from redmr.errors import DataError
 from redmr.formats import cells, lines, text
 from redmr.formats.pieces import Batch, Piece, Records, block_encoding
-from redmr.job import Input
-from redmr.shuffle import sparse
-from redmr.shuffle.columns import Block, to_column
-from redmr.shuffle.tables import ordinary
+from redmr.job.model import Input
 
 EXTENSION = "jsonl"
 

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from redmr import settings
 from redmr.errors import DataError
 from redmr.formats.pieces import Piece, opened
-from redmr.job import Input
-from redmr.units import show_size
+from redmr.job.model import Input
+from redmr.protocol.units import show_size
 
 RECORD_BLOCK = 256 * 2**10  # its lines, and what a mapper makes of them, fit in the CPU's cache
 TABLE_BLOCK = 4 * 2**20

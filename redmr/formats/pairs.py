@@ -7,12 +7,14 @@ from typing import Any, BinaryIO
 import xxhash
 from msgspec.structs import replace
 
+from redmr.columns import frames
+from redmr.columns.block import Block
+from redmr.columns.convert import is_pair, objects, snapshot, snapshot_size, to_column
+from redmr.columns.tables import to_table
 from redmr.errors import CorruptFile, DataError, brief
 from redmr.formats.pieces import Batch, Piece, Records, opened
-from redmr.job import Input, NamedOutput, Pairs
-from redmr.shuffle import frames
-from redmr.shuffle.columns import Block, is_pair, objects, snapshot, snapshot_size, to_column
-from redmr.shuffle.tables import to_table
+from redmr.job.kinds import Pairs
+from redmr.job.model import Input, NamedOutput
 
 EXTENSION = "pairs"
 

@@ -11,12 +11,12 @@ import pyarrow.parquet as pq
 from msgspec.structs import replace
 
 from redmr import settings
+from redmr.columns.sizes import row_sizes, spans
 from redmr.errors import DataError
 from redmr.formats import lines, row_groups, tabular
 from redmr.formats.pieces import Batch, Piece, Records, opened
-from redmr.job import Input
-from redmr.shuffle.sizes import row_sizes, spans
-from redmr.units import show_size
+from redmr.job.model import Input
+from redmr.protocol.units import show_size
 
 EXTENSION = "parquet"
 

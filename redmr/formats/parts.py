@@ -7,7 +7,7 @@ from typing import Any, BinaryIO, cast
 
 from redmr import formats, store
 from redmr.formats import pieces
-from redmr.job import NamedOutput
+from redmr.job.model import NamedOutput
 
 _SUFFIXES = {compression: suffix for suffix, compression in formats.COMPRESSIONS.items()}
 

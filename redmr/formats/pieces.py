@@ -18,7 +18,7 @@ from msgspec import Struct
 from redmr import store
 from redmr.errors import DataError
 from redmr.formats import compression_of
-from redmr.job import Input
+from redmr.job.model import Input
 from redmr.store import File
 
 if sys.version_info >= (3, 14):

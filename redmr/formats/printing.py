@@ -6,7 +6,7 @@ from typing import BinaryIO
 from redmr import formats
 from redmr.errors import DataError
 from redmr.formats import pieces
-from redmr.job import NamedOutput
+from redmr.job.model import NamedOutput
 
 
 def print_part(url: str, size: int, format: str, target: BinaryIO, first: bool, unpickle: bool) -> None:
@@ -15,7 +15,7 @@ def print_part(url: str, size: int, format: str, target: BinaryIO, first: bool, 
     if piece.size != size:
         raise DataError(f"{url} has {piece.size:,} bytes, and had {size:,} when it was committed")
     if format == "pairs":
-        from redmr.shuffle.columns import has_pickles
+        from redmr.columns.convert import has_pickles
 
         writer = formats.module("tsv").Writer(target, NamedOutput())
         for block, _ in formats.module("pairs").blocks(piece):

@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from redmr import task
-from redmr.shuffle import frames
-from redmr.shuffle.columns import Block
-from redmr.shuffle.sizes import CELL, row_sizes, spans
+from redmr.columns import frames
+from redmr.columns.block import Block
+from redmr.columns.sizes import CELL, row_sizes, spans
 
 _WORST_CASE = 32 * 2**20  # of one read, should every value be its column's longest
 _SMALLEST_ROW = 32

@@ -8,15 +8,15 @@ import pyarrow as pa
 import xxhash
 
 from redmr import settings
+from redmr.columns import arrays, convert, frames, sparse
+from redmr.columns.arrays import STRING, Column
+from redmr.columns.block import Block
+from redmr.columns.frames import Spool
+from redmr.columns.tables import ordinary, widen
 from redmr.errors import DataError, brief
 from redmr.formats import cells
 from redmr.formats.pieces import Piece
-from redmr.job import NamedOutput
-from redmr.shuffle import arrays, columns, frames, sparse
-from redmr.shuffle.arrays import STRING, Column
-from redmr.shuffle.columns import Block
-from redmr.shuffle.frames import Spool
-from redmr.shuffle.tables import ordinary, widen
+from redmr.job.model import NamedOutput
 
 WriteTables = Callable[[BinaryIO, Any, Iterator[Any], str | None], None]
 ReadTables = Callable[[Piece], tuple[Any, Iterator[Any]]]
@@ -57,9 +57,9 @@ def _parse_type(column: str, kind: Any) -> Any:
 def spread(block: Block) -> Iterator[dict[str, Column]]:
     """Some rows at a time: the column `key`, and then `value` or a column for each of a dict's keys."""
     values = block.values
-    if columns.is_dict(values.type):
+    if convert.is_dict(values.type):
         yield _with_key(block.keys, dict(zip(values.type.names, values.flatten())))
-    elif values.type == columns.PICKLED and dict in map(_base_type, items := columns.objects(values)):
+    elif values.type == convert.PICKLED and dict in map(_base_type, items := convert.objects(values)):
         rows = [item if isinstance(item, dict) else {} if item is None else {"value": item} for item in items]
         count = _rows_at_a_time(len(set().union(*rows)))
         for start in range(0, len(rows), count):
@@ -74,7 +74,7 @@ def _rows_at_a_time(width: int) -> int:
 
 def _as_columns(rows: list[dict[Any, Any]]) -> dict[str, Column]:
     names = dict.fromkeys(name for row in rows for name in row)
-    fields = {str(name): columns.to_column([row.get(name) for row in rows]) for name in names}
+    fields = {str(name): convert.to_column([row.get(name) for row in rows]) for name in names}
     if len(fields) < len(names):
         raise DataError(f"two of the keys {brief(list(names))} would give one column")
     return fields
@@ -165,7 +165,7 @@ class Writer:
         self._spool = Spool(_SPOOL_IN_MEMORY)
 
     def add(self, block: Block) -> None:
-        if block.values.type == columns.PICKLED and len(block) < _FEW_ROWS:
+        if block.values.type == convert.PICKLED and len(block) < _FEW_ROWS:
             self._waiting.append(block)
             self._waiting_weight += block.weight
             if self._waiting_weight > _WAITING_WEIGHT or len(self._waiting) >= _FEW_ROWS:
@@ -216,7 +216,7 @@ class Writer:
 def rows(table: Any) -> list[dict[str, Any]]:
     """As `to_pylist`, several times faster."""
     lists = [
-        column.to_pylist() if column.type.num_fields else columns.objects(widen(column)) for column in table.columns
+        column.to_pylist() if column.type.num_fields else convert.objects(widen(column)) for column in table.columns
     ]
     return list(map(dict, map(zip, repeat(table.column_names), zip(*lists))))
 

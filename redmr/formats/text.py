@@ -6,12 +6,12 @@ from typing import Any, BinaryIO
 import numpy as np
 import pyarrow as pa
 
+from redmr.columns.arrays import STRING, content, join_bytes
+from redmr.columns.block import Block
 from redmr.errors import DataError
 from redmr.formats import cells, lines
 from redmr.formats.pieces import Batch, Piece, Records, block_encoding, opened
-from redmr.job import Input, NamedOutput
-from redmr.shuffle.arrays import STRING, content, join_bytes
-from redmr.shuffle.columns import Block
+from redmr.job.model import Input, NamedOutput
 
 EXTENSION = "txt"
 

@@ -6,10 +6,11 @@ from typing import Any
 
 import pyarrow.compute as pc
 
+from redmr.columns.arrays import STRING, Column, from_bytes
+from redmr.columns.block import Block
+from redmr.columns.convert import objects
 from redmr.formats import cells, text
 from redmr.formats.pieces import Piece
-from redmr.shuffle.arrays import STRING, Column, from_bytes
-from redmr.shuffle.columns import Block, objects
 
 EXTENSION = "tsv"
 

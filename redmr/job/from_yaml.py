@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import yaml
 
 from redmr.errors import JobError
-from redmr.jobfile import Place, WrongKey
+from redmr.job.declare import Place, WrongKey
 
 T = TypeVar("T")
 

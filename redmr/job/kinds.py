@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from redmr.errors import brief, mask_url
-from redmr.jobfile import Kind, suggestion
-from redmr.units import parse_size, parse_time
+from redmr.job.declare import Kind, suggestion
+from redmr.protocol.units import parse_size, parse_time
 
 _REFERENCE = re.compile(r"[\w.\-/]+:[\w.]+")
 _LEAST_BARE_MEMORY = 100_000  # a smaller number with no unit was meant as megabytes, as Hadoop has it

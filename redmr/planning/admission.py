@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 from redmr import store
 from redmr.errors import JobError
-from redmr.messages import Plan, Run
-from redmr.store import listing, occupancy
-from redmr.store.manifest import Manifest
-from redmr.store.occupancy import Liveness, Occupancy
+from redmr.output import contents
+from redmr.output.contents import Liveness, OutputState
+from redmr.output.manifest import Manifest
+from redmr.planning import listing
+from redmr.protocol.plan import Plan, Run
 from redmr.store.workspace import Workspace, new_run_id
 
 
@@ -45,7 +46,7 @@ def refuse_store_in_input(scratch: str, inputs: Iterable[str]) -> None:
             )
 
 
-def refuse_occupied(request: Request, found: Occupancy, old: Plan | None, rejoining: bool) -> None:
+def refuse_occupied(request: Request, found: OutputState, old: Plan | None, rejoining: bool) -> None:
     """`old` is the run to resume, and `rejoining` says that Redis still has it as unfinished."""
     output = store.shown(request.output)
     if request.store and store.contains(request.output, request.store):
@@ -58,9 +59,9 @@ def refuse_occupied(request: Request, found: Occupancy, old: Plan | None, rejoin
         option = "--overwrite" if request.command else "overwrite=True"
         raise JobError(f"the output {output} already holds a result; add {option} to replace it")
     for run in found.runs:
-        if not (rejoining and old and run.id == old.run.id) and occupancy.is_live(Workspace(run), request.in_redis):
+        if not (rejoining and old and run.id == old.run.id) and contents.is_live(Workspace(run), request.in_redis):
             raise JobError(f"the output {output} belongs to job {run.id}, which is still running")
-        if not (request.in_redis or request.resume) and occupancy.may_be_queued(Workspace(run)):
+        if not (request.in_redis or request.resume) and contents.may_be_queued(Workspace(run)):
             raise JobError(
                 f"the output {output} belongs to job {run.id}, which may be waiting for its fleet's workers; "
                 "give --redis or, if that Redis is gone, --resume"

@@ -13,10 +13,11 @@ import cloudpickle
 
 from redmr import settings, store
 from redmr.errors import JobError
-from redmr.execute.wire import Bundle
-from redmr.job import Command, Job
-from redmr.store import listing
-from redmr.units import show_size
+from redmr.job.kinds import Command
+from redmr.job.model import Job
+from redmr.planning import listing
+from redmr.protocol.child import Bundle
+from redmr.protocol.units import show_size
 
 _NOT_SOURCES = {"__pycache__", "node_modules", "site-packages", "_redmr", "_files"}
 _ENVIRONMENT_MARKS = {"pyvenv.cfg", "conda-meta"}

@@ -9,10 +9,11 @@ from redmr import formats, settings, store
 from redmr.errors import JobError
 from redmr.formats import lines
 from redmr.formats.pieces import Piece, splits_at_bytes
-from redmr.job import Input, Job
-from redmr.store import File, listing
-from redmr.threads import ahead
-from redmr.units import show_size
+from redmr.job.model import Input, Job
+from redmr.planning import listing
+from redmr.protocol.units import show_size
+from redmr.store import File
+from redmr.system.threads import ahead
 
 
 @dataclass

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from redmr import settings
-from redmr.job import Step
-from redmr.messages import PhasePlan
+from redmr.job.model import Step
+from redmr.protocol.plan import PhasePlan
 
 
 def default_reducers(size: int, unsized_splits: int) -> int:

@@ -10,10 +10,12 @@ from msgspec.structs import replace
 
 from redmr import store
 from redmr.errors import JobError
-from redmr.execute.wire import Bundle
-from redmr.job import Command, Job
-from redmr.jobfile import declared
-from redmr.messages import CHECKPOINT_VERSION, Ended, Fingerprint, Plan, Run
+from redmr.job.declare import declared
+from redmr.job.kinds import Command
+from redmr.job.model import Job
+from redmr.protocol.child import Bundle
+from redmr.protocol.plan import CHECKPOINT_VERSION, Fingerprint, Plan, Run
+from redmr.protocol.wire import Ended
 from redmr.store import workspace
 from redmr.store.workspace import Workspace
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from redmr.columns import arrays, convert
+from redmr.columns.arrays import FLOAT, INT, Column
+from redmr.columns.block import Block
+from redmr.columns.keys import key_column
 from redmr.errors import DataError, brief
-from redmr.shuffle import arrays, columns
-from redmr.shuffle.arrays import FLOAT, INT, Column
-from redmr.shuffle.columns import Block
 from redmr.shuffle.groups import in_memory_groups, number_groups
-from redmr.shuffle.keys import key_column
 from redmr.shuffle.sums import exact_sum
 
 _DECIMAL_DIGITS = 1000  # by default a sum is rounded to 28
@@ -54,4 +54,4 @@ def _in_python(name: str, keys: list[Any], groups: list[list[Any]]) -> Block:
         except (TypeError, ValueError, ArithmeticError) as error:
             hint = "; convert text with int() or float() in the mapper" if str in map(type, values) else ""
             raise DataError(f"`{name}` failed on key {brief(key)}, values {brief(values[:5])}: {error}{hint}") from None
-    return Block(key_column(keys), columns.to_column(results))
+    return Block(key_column(keys), convert.to_column(results))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from redmr.shuffle.columns import Block
+from redmr.columns.block import Block
 
 Combine = Callable[[Block], Block | None]
 

@@ -7,12 +7,13 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from redmr import task
+from redmr.columns import frames, keys
+from redmr.columns.arrays import Column, join_bytes, take
+from redmr.columns.block import Block
+from redmr.columns.convert import concat
+from redmr.columns.frames import Spool
 from redmr.errors import BadPair, DataError
-from redmr.shuffle import frames, keys
-from redmr.shuffle.arrays import Column, join_bytes, take
 from redmr.shuffle.buffer import Buffer, Combine, frame_weight
-from redmr.shuffle.columns import Block, concat
-from redmr.shuffle.frames import Spool
 from redmr.shuffle.groups import number_groups
 from redmr.shuffle.sorting import sort_bytes
 

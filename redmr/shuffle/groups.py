@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from redmr.shuffle import arrays, columns, keys
-from redmr.shuffle.arrays import Column, Indexes, take
-from redmr.shuffle.columns import Block
-from redmr.shuffle.sizes import spans
+from redmr.columns import arrays, convert, keys
+from redmr.columns.arrays import Column, Indexes, take
+from redmr.columns.block import Block
+from redmr.columns.sizes import spans
 from redmr.shuffle.sorting import sort_numbers
 
 
@@ -35,9 +35,9 @@ def in_memory_groups(block: Block, rows: int) -> Iterator[tuple[list[Any], list[
     for some in spans(weights, int(weights.sum() * rows / len(block))):
         first, last = some.start, some.stop
         span = slice(bounds[first], bounds[last])
-        values = columns.objects(block.values[span] if order is None else take(block.values, order[span]))
+        values = convert.objects(block.values[span] if order is None else take(block.values, order[span]))
         own_bounds = (bounds[first : last + 1] - bounds[first]).tolist()
-        yield columns.objects(distinct[first:last]), columns.slices(values, own_bounds)
+        yield convert.objects(distinct[first:last]), convert.slices(values, own_bounds)
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +58,7 @@ def chunks(blocks: Iterable[Block]) -> Iterator[Chunk]:
     for block in blocks:
         alike = keys.comparable(block.keys)
         differs = arrays.to_numbers(pc.not_equal(alike[1:], alike[:-1]))
-        first, final = (keys.encode(*columns.objects(block.keys.slice(row, 1))) for row in (0, len(block) - 1))
+        first, final = (keys.encode(*convert.objects(block.keys.slice(row, 1))) for row in (0, len(block) - 1))
         yield Chunk(block, np.flatnonzero(np.append(True, differs)), continues=first == last)
         last = final
 
@@ -72,7 +72,7 @@ def with_first_keys(stream: Iterable[Chunk]) -> Iterator[Block]:
         if foreign or not keys.is_exact(block.keys):
             firsts = take(block.keys, chunk.starts)
             if chunk.continues:
-                firsts = columns.concat([carried, firsts[1:]])
+                firsts = convert.concat([carried, firsts[1:]])
             sizes = np.diff(chunk.starts, append=len(block))
             block = Block(take(firsts, np.repeat(np.arange(len(firsts)), sizes)), block.values)
         carried = block.keys[-1:]
@@ -132,7 +132,7 @@ class Groups:
     def _load(self) -> None:
         self._keys, self._values, self._continues = [], [], False
         if chunk := next(self._chunks, None):
-            self._keys = columns.objects(take(chunk.block.keys, chunk.starts))
+            self._keys = convert.objects(take(chunk.block.keys, chunk.starts))
             bounds = [*chunk.starts.tolist(), len(chunk.block)]
-            self._values = columns.slices(columns.objects(chunk.block.values), bounds)
+            self._values = convert.slices(convert.objects(chunk.block.values), bounds)
             self._continues = chunk.continues

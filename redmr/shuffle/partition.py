@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from redmr.columns import arrays, convert
+from redmr.columns.arrays import Column, Indexes
+from redmr.columns.keys import order_bytes, own_tag, sortable
+from redmr.columns.sizes import row_sizes, spans
 from redmr.errors import DataError, brief
-from redmr.shuffle import arrays, columns
-from redmr.shuffle.arrays import Column, Indexes
 from redmr.shuffle.groups import number_groups
-from redmr.shuffle.keys import order_bytes, own_tag, sortable
-from redmr.shuffle.sizes import row_sizes, spans
 from redmr.shuffle.sorting import hash_bytes, sort_bytes
 
 Partitioner = Callable[[Column], Indexes]
@@ -69,6 +69,6 @@ def by_function(function: Callable[[Any, int], Any], reducers: int) -> Partition
 
     def partition(keys: Column) -> Indexes:
         numbers, distinct = number_groups(keys)
-        return np.array([choose(key) for key in columns.objects(distinct)], np.int64)[numbers]
+        return np.array([choose(key) for key in convert.objects(distinct)], np.int64)[numbers]
 
     return partition

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from redmr.shuffle import frames
-from redmr.shuffle.arrays import Indexes
+from redmr.columns import frames
+from redmr.columns.arrays import Indexes
+from redmr.columns.block import Block
+from redmr.columns.frames import Spool
+from redmr.columns.sizes import spans
 from redmr.shuffle.buffer import Buffer, Combine, frame_weight
-from redmr.shuffle.columns import Block
-from redmr.shuffle.files import Writer
-from redmr.shuffle.frames import Spool
 from redmr.shuffle.partition import Partitioner
-from redmr.shuffle.sizes import spans
+from redmr.shuffle.segments import Writer
 from redmr.shuffle.sorting import sort_numbers
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from redmr.shuffle.arrays import Column, Indexes, byte_buffers, take, to_numbers
+from redmr.columns.arrays import Column, Indexes, byte_buffers, take, to_numbers
 
 Words = NDArray[np.uint64]
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
 from redmr.store import drafts
-from redmr.store.files import File, changed
+from redmr.store.base import File, changed
 
 
 def _describe(path: str, status: os.stat_result) -> File:

@@ -12,7 +12,7 @@ from collections.abc import Callable
 
 import xxhash
 
-from redmr.store.files import Store
+from redmr.store.base import Store
 
 NAME = re.compile(r"[0-9a-f]{16}\.staged.*")
 

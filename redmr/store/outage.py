@@ -11,7 +11,7 @@ from redmr.errors import Unreachable
 T = TypeVar("T")
 
 
-def patiently(action: Callable[[], T]) -> T:
+def through_store_outage(action: Callable[[], T]) -> T:
     """Sit out an outage of the store."""
     away_since = math.inf
     while True:

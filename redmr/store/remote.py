@@ -9,8 +9,8 @@ from typing import Any, BinaryIO, cast
 from redmr import settings
 from redmr.errors import DataError, RedmrError, StoreError, Unreachable, redact
 from redmr.store import drafts
-from redmr.store.files import File, changed
-from redmr.threads import ahead
+from redmr.store.base import File, changed
+from redmr.system.threads import ahead
 
 _READ_AHEAD = 16 * 2**20
 _READ_PAST_END = 64 * 2**10  # enough for the line that straddles a split's end

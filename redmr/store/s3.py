@@ -11,7 +11,7 @@ from s3fs import S3FileSystem
 
 from redmr import settings
 from redmr.errors import RedmrError, StoreError, Unreachable, redact
-from redmr.store.files import File, changed
+from redmr.store.base import File, changed
 from redmr.store.remote import Remote
 
 _NETWORK = (boto.ConnectionError, boto.HTTPClientError, boto.IncompleteReadError, aiohttp.ClientError, TimeoutError)

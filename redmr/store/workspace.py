@@ -17,8 +17,10 @@ import msgspec
 
 from redmr import store
 from redmr.errors import JobError
-from redmr.messages import AttemptLog, Ended, Run, Source, Written
-from redmr.status import Status
+from redmr.protocol.log import AttemptLog
+from redmr.protocol.plan import Run
+from redmr.protocol.status import Status
+from redmr.protocol.wire import Ended, ShuffleFile, Written
 
 T = TypeVar("T")
 
@@ -133,7 +135,7 @@ class Workspace:
     def shuffle(self, attempt: str) -> str:
         return f"{self.scratch}/shuffle/{attempt}"
 
-    def source(self, source: Source) -> str:
+    def source(self, source: ShuffleFile) -> str:
         return self.of_run(source.run).shuffle(source.name)
 
     def log(self, attempt: str) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from redmr.cluster.fleet import Fleet
+from redmr.ledger.fleet import Fleet
 
 
 class FleetCollector(Collector):

@@ -4,7 +4,7 @@ from typing import Any
 
 import jinja2
 
-from redmr.units import show_size, show_time
+from redmr.protocol.units import show_size, show_time
 
 _environment = jinja2.Environment(
     loader=jinja2.PackageLoader("redmr.web"),

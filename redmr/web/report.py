@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from redmr.cluster.fleet import Fleet
-from redmr.status import Status
-from redmr.watch import Watcher
+from redmr.ledger.fleet import Fleet
+from redmr.protocol.status import Status
+from redmr.store.logs import Watcher
 from redmr.web.pages import render
 from redmr.web.views import Views
 

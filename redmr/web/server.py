@@ -14,11 +14,11 @@ import msgspec
 import prometheus_client
 from waitress.server import create_server
 
-from redmr import threads
-from redmr.cluster.connection import RedisError
-from redmr.cluster.fleet import Fleet
 from redmr.errors import JobError, redact
-from redmr.watch import Watcher
+from redmr.ledger.connection import RedisError
+from redmr.ledger.fleet import Fleet
+from redmr.store.logs import Watcher
+from redmr.system import threads
 from redmr.web.metrics import FleetCollector
 from redmr.web.pages import render
 from redmr.web.views import Views

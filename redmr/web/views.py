@@ -5,16 +5,17 @@ from collections import OrderedDict, defaultdict
 from contextlib import suppress
 from typing import Any
 
-from redmr.cluster.fleet import Fleet
-from redmr.cluster.ledger import Ledger
+from redmr.client.explain import explain
 from redmr.errors import JobError, RedmrError
-from redmr.formats.pieces import SPLITS_PER_PAGE, Piece
-from redmr.messages import Attempt, Ended, Result, Running
-from redmr.status import Status
+from redmr.formats.pieces import SPLITS_PER_PAGE, StoredSplit
+from redmr.ledger.fleet import Fleet
+from redmr.ledger.job import Ledger
+from redmr.protocol.status import Status
+from redmr.protocol.wire import Attempt, Ended, Ending, Running
 from redmr.store import workspace
+from redmr.store.logs import Watcher
 from redmr.store.workspace import Workspace
-from redmr.watch import Watcher, explain
-from redmr.web.digest import Bar, Digest
+from redmr.web.history import Bar, HistorySummary
 
 View = dict[str, Any]
 
@@ -28,7 +29,7 @@ _MAX_COLUMNS = 120
 class Views:
     def __init__(self, fleet: Fleet, watcher: Watcher | None = None) -> None:
         self.fleet, self._watcher = fleet, watcher or Watcher()
-        self._digests: OrderedDict[str, Digest] = OrderedDict()
+        self._digests: OrderedDict[str, HistorySummary] = OrderedDict()
         self._lock = threading.Lock()
 
     def overview(self) -> View:
@@ -73,11 +74,11 @@ class Views:
             "log": self._watcher.read(Workspace.of(status), attempt["name"]) if attempt["logged"] else None
         }
 
-    def _read(self, job_id: str, whole: bool) -> tuple[Ledger, Status, Digest, bool]:
+    def _read(self, job_id: str, whole: bool) -> tuple[Ledger, Status, HistorySummary, bool]:
         ledger = self.fleet.find(job_id)
         if not (status := ledger.status()):
             raise JobError(f"job {job_id} has expired")
-        self._digests[job_id] = digest = self._digests.pop(job_id, None) or Digest(status)
+        self._digests[job_id] = digest = self._digests.pop(job_id, None) or HistorySummary(status)
         while len(self._digests) > _CACHED_JOBS:
             self._digests.popitem(last=False)
         stop = digest.cursor + _HISTORY_PAGE * _PAGES_PER_VIEW
@@ -89,7 +90,7 @@ class Views:
                 return ledger, status, digest, True
         return ledger, status, digest, False
 
-    def _workers(self, ledger: Ledger, digest: Digest, running: list[Running], status: Status) -> list[View]:
+    def _workers(self, ledger: Ledger, digest: HistorySummary, running: list[Running], status: Status) -> list[View]:
         known = {info.name: alive for info, alive in Fleet(ledger.redis, ledger.prefix, ledger.queue).workers()}
         holding = defaultdict(list)
         for each in running:
@@ -105,7 +106,7 @@ class Views:
 
 
 def _worth_a_look(ended: Ended) -> tuple[bool, bool, float]:
-    return ended.outcome.result is Result.DONE and ended.attempt.offer.number == 1, not ended.outcome.logged, -ended.at
+    return ended.outcome.result is Ending.DONE and ended.attempt.offer.number == 1, not ended.outcome.logged, -ended.at
 
 
 def _attempt(entry: Ended | Running, now: float) -> View:
@@ -127,7 +128,7 @@ def _attempt(entry: Ended | Running, now: float) -> View:
     return view | {"bytes": outcome.report.bytes_in if outcome.report else 0, "logged": outcome.logged}
 
 
-def _rates(digest: Digest, elapsed: float) -> list[View]:
+def _rates(digest: HistorySummary, elapsed: float) -> list[View]:
     count = max(int(elapsed / digest.bin_seconds) + 1, 2)
     rates = []
     for name, bins in digest.bytes.items():
@@ -137,7 +138,7 @@ def _rates(digest: Digest, elapsed: float) -> list[View]:
     return rates
 
 
-def _timeline(digest: Digest, running: list[Running], started: float, now: float) -> View:
+def _timeline(digest: HistorySummary, running: list[Running], started: float, now: float) -> View:
     rows = {place: list(bars) for place, bars in digest.rows.items()}
     for each in running:
         rows.setdefault((each.attempt.worker, each.attempt.slot), []).append(Bar(each.attempt, now, "running"))
@@ -152,17 +153,17 @@ def _timeline(digest: Digest, running: list[Running], started: float, now: float
 
 def _bar(bar: Bar, started: float, backed_up: set[str]) -> View:
     attempt: Attempt = bar.attempt
-    if bar.result not in (Result.DONE, Result.STOPPED, "running"):
+    if bar.result not in (Ending.DONE, Ending.STOPPED, "running"):
         look = "failed"
     elif attempt.task in backed_up:
         look = "backup" if attempt.offer.backup else "straggler"
     else:
-        look = "stopped" if bar.result == Result.STOPPED else attempt.task.partition("-")[0]
+        look = "stopped" if bar.result == Ending.STOPPED else attempt.task.partition("-")[0]
     times = {"start": attempt.started - started, "end": bar.end - started}
     return {"task": attempt.task, "look": look, "result": str(bar.result), "count": bar.count, **times}
 
 
-def _partitions(digest: Digest, running: list[Running], status: Status) -> list[View]:
+def _partitions(digest: HistorySummary, running: list[Running], status: Status) -> list[View]:
     charts = []
     for phase in status.phases:
         if phase.kind != "reduce" or phase.total < 2:
@@ -191,9 +192,9 @@ def split_of(status: Status, task_id: str) -> list[View]:
     with suppress(RedmrError, OSError):
         if phase == "map-0":
             page, index = divmod(int(number), SPLITS_PER_PAGE)
-            if splits := workspace.load(Workspace.of(status).splits(page), list[list[Piece]]):
+            if splits := workspace.load(Workspace.of(status).splits(page), list[StoredSplit]):
                 return [
                     {"file": each.file.url, "start": each.start, "end": each.start + each.size}
-                    for each in splits[index]
+                    for each in splits[index].pieces
                 ]
     return []

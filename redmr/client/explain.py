@@ -1,0 +1,42 @@
+"""Why a job did not succeed, in words."""
+
+import itertools
+import os
+import shlex
+
+from redmr.protocol.log import AttemptLog
+from redmr.protocol.status import Status
+from redmr.store.logs import Watcher
+from redmr.store.workspace import Workspace
+
+
+def explain(status: Status, log: AttemptLog | None = None) -> str:
+    """Why a job did not succeed, and what to do next."""
+    again = f"{status.command} --resume" if status.command else "redmr.run(job, resume=True)"
+    if not (failure := status.failure):
+        return f"job {status.id} was cancelled\nContinue it:  {again}"
+    if failure.attempt and not log:
+        log = Watcher().read(Workspace.of(status), failure.attempt)
+    if log and log.error:
+        place = log.place.replace(f"{os.getcwd()}/", "")
+        lines = [f"{failure.task} failed {place}".rstrip(), *(f"  {line}" for line in log.error.splitlines())]
+        lines.append(f"The task {failure.reason}")
+    else:
+        lines = [f"{failure.task or f'job {status.id} failed:'} {failure.reason}"]
+    lines += [f"Worker {name} was set aside: {why}" for name, why in status.set_aside.items()]
+    if failure.skippable and "skip_bad_records" not in failure.reason:
+        lines.append("To allow it:  skip_bad_records: 10")
+    if not failure.task:
+        lines.append(f"Try again:  {again}")
+    elif status.command:
+        lines.append(f"Debug it:  {_without_run_options(status.command)} --local --task {failure.task}")
+    else:
+        lines.append("Debug it:  redmr.run(job, local=True)")
+    return "\n".join(lines)
+
+
+def _without_run_options(command: str) -> str:
+    """The part of a `redmr run` command that says what the job is, and not where it runs."""
+    words = shlex.split(command)
+    flags = [pair for pair in itertools.pairwise(words[3:]) if pair[0] in ("--input", "--output", "--param")]
+    return shlex.join(itertools.chain(words[:3], *flags))

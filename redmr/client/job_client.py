@@ -1,0 +1,106 @@
+"""Submitting a job to Redis, and following it to its end."""
+
+import time
+from collections.abc import Callable
+
+from redmr import settings
+from redmr.errors import Unreachable
+from redmr.ledger.connection import through_redis_outage
+from redmr.ledger.fleet import Fleet
+from redmr.ledger.job import Ledger, new_token
+from redmr.ledger.tickets import Tickets
+from redmr.master.loop import Master
+from redmr.output import commit
+from redmr.protocol.plan import Plan
+from redmr.protocol.status import PhaseStatus, Status, Tasks
+from redmr.store.logs import Watcher
+from redmr.store.workspace import Workspace
+
+_POLL_EVERY = 0.1
+
+
+def enter(fleet: Fleet, plan: Plan, master: str = "") -> Ledger:
+    run, ledger = plan.run, fleet.ledger(plan.run.id)
+    status = Status(run.id, run.name, run.output, store=run.store, command=plan.command)
+    status.started = status.updated = fleet.now()
+    status.tasks = Tasks(total=sum(phase.tasks for phase in plan.phases))
+    status.phases = [PhaseStatus(phase.kind, phase.step, phase.tasks) for phase in plan.phases]
+    ledger.create(run, status, 1 + plan.phases[0].tasks, master, private=not plan.on_fleet)
+    Tickets(ledger).issue(first=True)
+    return ledger
+
+
+class JobClient:
+    """With a watcher, it is also the job's master whenever nobody else is."""
+
+    def __init__(self, ledger: Ledger, watcher: Watcher | None = None, patience: float = settings.OUTAGE_PATIENCE):
+        self.ledger, self._watcher, self._patience = ledger, watcher, patience
+        self._master: Master | None = None
+        self._last: Status | None = None
+
+    @classmethod
+    def leading(cls, fleet: Fleet, plan: Plan, watcher: Watcher, patience: float) -> "JobClient":
+        token = new_token()
+        job_client = cls(enter(fleet, plan, token), watcher, patience)
+        job_client._last = job_client.ledger.status()
+        job_client._master = Master(job_client.ledger, token, watcher)
+        return job_client
+
+    def status(self) -> Status:
+        if self._last and self._last.state != "running":
+            return self._last
+        try:
+            status = through_redis_outage(self._look, self._patience)
+            reason = "Redis no longer has it: it was restarted without its data, or flushed"
+        except Unreachable as error:
+            if not self._master:
+                raise
+            status, reason = None, str(error)
+        self._last = status or self._without_redis(reason)
+        return self._last
+
+    def _look(self) -> Status | None:
+        status = self.ledger.status()
+        leaderless = self._watcher and (not self._master or self._master.done.is_set())
+        if status and status.state == "running" and leaderless and not self.ledger.has_master():
+            self._master = Master(self.ledger, watcher=self._watcher)
+        return status
+
+    def _without_redis(self, reason: str) -> Status:
+        if self._master:
+            self._master.stop()
+        if not (last := (self._master and self._master.status) or self._last):
+            raise Unreachable(f"job {self.ledger.id}: {reason}")
+        if done := commit.committed(Workspace.of(last)):
+            return done.status
+        if last.state == "running":
+            last = last.failed(reason)
+            if self._master:
+                self._master.abandon(last)
+        return last
+
+    def wait(self, *onlookers: Callable[[Status], None], timeout: float | None = None) -> Status:
+        began = time.monotonic()
+        while (status := self.status()).state == "running":
+            for onlooker in onlookers:
+                onlooker(status)
+            if timeout is not None and time.monotonic() - began > timeout:
+                raise TimeoutError(f"job {status.id} is still running")
+            if self._master and not self._master.done.is_set():
+                self._master.done.wait(_POLL_EVERY)
+            else:
+                time.sleep(_POLL_EVERY)
+        return status
+
+    def cancel(self) -> Status:
+        """A job that is already publishing succeeds all the same."""
+        self._watcher, self._patience = self._watcher or Watcher(), min(self._patience, 3)
+        through_redis_outage(self.ledger.cancel, self._patience)
+        try:
+            return self.wait()
+        finally:
+            self.close()
+
+    def close(self) -> None:
+        if self._master:
+            self._master.stop()

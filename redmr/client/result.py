@@ -1,0 +1,43 @@
+"""A committed output."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from redmr import formats, store
+from redmr.client.explain import explain
+from redmr.errors import JobError, JobFailed
+from redmr.output import manifest
+from redmr.protocol.status import Status
+
+
+class Result:
+    """What a job that succeeded left: `files`, `counters`, `status`, and `pairs()`."""
+
+    def __init__(self, status: Status) -> None:
+        if status.state != "succeeded":
+            raise JobFailed(explain(status), status)
+        self.status, self.id, self.output, self.counters = status, status.id, status.output, status.counters
+        found = manifest.read(status.output)
+        self._manifest = found if found and found.run == status.id else None
+
+    @property
+    def files(self) -> list[str]:
+        """The parts' paths or URLs, in partition order."""
+        return [f"{self.output}/{entry.name}" for entry in self._committed().files]
+
+    def pairs(self) -> Iterator[tuple[Any, Any]]:
+        """The pairs, as far as the format keeps them: exactly for `pairs`, as strings for `tsv` and `csv`."""
+        from redmr.formats.pieces import whole
+
+        if (format := self._committed().format) == "custom":
+            raise JobError("redmr cannot read what your own writer wrote; open `result.files`")
+        for url in self.files:
+            yield from formats.module(format).read_back(whole(url, format))
+
+    def _committed(self) -> manifest.Manifest:
+        if not self._manifest:
+            raise JobError(f"{store.shown(self.output)} no longer holds the output of job {self.id}")
+        return self._manifest
+
+    def __repr__(self) -> str:
+        return f"<redmr.Result of job {self.id}: {self.counters['output.records']:,} pairs in {self.output}>"

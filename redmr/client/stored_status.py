@@ -1,0 +1,38 @@
+"""A job's status from its output folder alone."""
+
+from redmr import store
+from redmr.errors import JobError
+from redmr.master.schedule.state import JobState
+from redmr.master.schedule.summary import summarise
+from redmr.output import contents, manifest
+from redmr.protocol.plan import Plan, Run
+from redmr.protocol.status import Status
+from redmr.protocol.wire import Ended
+from redmr.store import workspace
+from redmr.store.workspace import Workspace
+
+
+def status_in_store(output: str) -> Status:
+    """The latest job of an output folder, from its files alone."""
+    runs = [contents.describe(output, run_id) for run_id in workspace.run_ids(output)]
+    statuses = [status for run in runs if (status := _unfinished(run))]
+    if done := manifest.read(output):
+        statuses = [status for status in statuses if status.id != done.run] + [done.status]
+    if not statuses:
+        raise JobError(f"no job has written to {store.shown(output)}")
+    latest = max(statuses, key=lambda status: status.started)
+    latest.output = output  # the folder may have been moved
+    return latest
+
+
+def _unfinished(run: Run) -> Status | None:
+    space = Workspace(run)
+    if (status := workspace.load_if_whole(space.status, Status)) or not (
+        plan := workspace.load_if_whole(space.plan, Plan)
+    ):
+        return status
+    wins = workspace.load_if_whole(space.checkpoint, list[Ended]) or []
+    mark = store.at(space.live).stat(space.live)
+    status = summarise(plan, JobState(plan, wins), plan.created, mark.modified if mark else plan.created)
+    status.tasks.resumed = 0
+    return status if plan.on_fleet or contents.is_live(space) else status.failed("its process was killed")

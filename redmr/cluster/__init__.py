@@ -1,1 +1,0 @@
-"""The control plane, and the only importer of redis and rq."""

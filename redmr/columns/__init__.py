@@ -1,0 +1,1 @@
+"""Pairs as Arrow columns, and the order of keys."""

@@ -1,0 +1,56 @@
+"""Some pairs, as two columns."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from redmr.columns import arrays
+from redmr.columns.arrays import Column, Indexes
+from redmr.columns.convert import concat, objects
+from redmr.columns.sizes import row_sizes, spans
+
+_ROW_OVERHEAD = 48  # the index arrays that sorting or partitioning a row takes
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """Some pairs."""
+
+    keys: Column
+    values: Column
+
+    @classmethod
+    def concat(cls, blocks: Sequence["Block"]) -> "Block":
+        return cls(concat([block.keys for block in blocks]), concat([block.values for block in blocks]))
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __getitem__(self, rows: slice) -> "Block":
+        return Block(self.keys[rows], self.values[rows])
+
+    def take(self, rows: Indexes) -> "Block":
+        indexes = arrays.from_numbers(rows)
+        return Block(self.keys.take(indexes), self.values.take(indexes))
+
+    def take_by(self, rows: Indexes, count: int) -> Iterator["Block"]:
+        """The rows, in blocks that weigh as much as `count` average ones, so that no whole copy is made."""
+        weights = self.row_weights()
+        return (self.take(rows[span]) for span in spans(weights[rows], int(weights.mean() * count)))
+
+    def pairs(self) -> Iterable[tuple[Any, Any]]:
+        return zip(objects(self.keys), objects(self.values))
+
+    @property
+    def weight(self) -> int:
+        """The memory that working on it takes."""
+        return int(self.keys.nbytes + self.values.nbytes + _ROW_OVERHEAD * len(self))
+
+    def row_weights(self) -> Indexes:
+        return np.broadcast_to(row_sizes(self.keys) + row_sizes(self.values) + _ROW_OVERHEAD, len(self))
+
+    def rows_in(self, weight: int) -> int:
+        """How many of its average rows weigh that much; at least one."""
+        return max(1, len(self) * weight // max(self.weight, 1))

@@ -1,0 +1,235 @@
+"""Python objects as Arrow columns and back, with nothing lost.
+
+A column's Arrow type says how to read it. Objects of one plain type take the matching type, tuples a struct with
+the fields "0", "1", ..., dicts a struct with their own keys, and anything else a struct with one field of pickles.
+"""
+
+import pickle
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import date, datetime
+from decimal import Decimal
+from itertools import chain, repeat
+from operator import countOf, itemgetter, length_hint
+from types import NoneType
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from redmr.columns import arrays
+from redmr.columns.arrays import BYTES, FLOAT, INT, STRING, Column
+from redmr.errors import DataError, Misuse, brief
+
+PICKLED = pa.struct([("redmr.pickle", BYTES)])
+
+_SCALARS = {str: STRING, bytes: BYTES, int: INT, float: FLOAT, bool: pa.bool_(), date: pa.date32(), NoneType: pa.null()}
+_MAX_FIELDS = 128  # a wider tuple or dict is more likely a collection than a record
+
+
+class Pickled(bytes):
+    """A value that was pickled at its `yield`."""
+
+
+IMMUTABLE = frozenset({*_SCALARS, datetime, Decimal, Pickled})
+FIXED_SIZE = IMMUTABLE - {str, bytes, Pickled}
+_all_immutable = IMMUTABLE.issuperset
+_NOT_FLAT = object()
+
+
+def is_pair(item: Any) -> bool:
+    return isinstance(item, tuple | list) and len(item) == 2
+
+
+def is_missing(item: Any) -> bool:
+    """Whether it is pandas' NaT or NA. They are known by name, so that pandas need not be imported."""
+    return type(item).__name__ in ("NaTType", "NAType")
+
+
+def snapshot(value: Any) -> Any:
+    """The value as it is now, whatever its owner does to it later. Flat containers are copied, to become columns."""
+    if type(value) is not tuple:
+        copy = _flat_copy(value)
+        if copy is not _NOT_FLAT:
+            return copy
+        return None if is_missing(value) else Pickled(_dumps(value))
+    for item in value:  # for a few items, faster than `_all_immutable`
+        if type(item) not in IMMUTABLE:
+            break
+    else:
+        return value
+    items = []
+    for item in value:
+        if type(item) not in IMMUTABLE and (item := _flat_copy(item)) is _NOT_FLAT:
+            return Pickled(_dumps(value))
+        items.append(item)
+    return tuple(items)
+
+
+def snapshot_size(item: Any) -> int:
+    """Roughly the bytes of a key or of a snapshot, whose lists and dicts are flat."""
+    kind = type(item)
+    if kind is list:
+        return 8 * len(item) + sum(map(length_hint, item))
+    if kind is dict:
+        return 8 * len(item) + sum(map(length_hint, item.values())) + sum(map(length_hint, item))
+    if not isinstance(item, tuple):
+        return len(item) if isinstance(item, str | bytes) else 0
+    size = 8 * len(item)
+    for part in item:
+        if type(part) not in FIXED_SIZE:
+            size += len(part) if type(part) is str else snapshot_size(part)
+    return size
+
+
+def _flat_copy(value: Any) -> Any:
+    kind = type(value)
+    if kind is list:
+        return value.copy() if not value or _all_immutable(map(type, value)) else _NOT_FLAT
+    if kind is dict:
+        return value.copy() if _all_immutable(map(type, value.values())) else _NOT_FLAT
+    return value if kind in IMMUTABLE else _NOT_FLAT
+
+
+def _dumps(value: Any) -> bytes:
+    if type(value) is Pickled:
+        return value
+    if hasattr(type(value), "__next__"):
+        raise Misuse("a value cannot be an iterator; write `yield key, list(values)`")
+    try:
+        return pickle.dumps(value, 5)
+    except (pickle.PicklingError, TypeError, AttributeError):
+        import cloudpickle  # for classes from a script or a notebook
+
+        try:
+            return bytes(cloudpickle.dumps(value, 5))
+        except (pickle.PicklingError, TypeError) as error:
+            raise DataError(f"a value must be picklable, and {brief(value)} is not: {error}") from None
+
+
+def to_column(items: Sequence[Any]) -> Column:
+    column = typed_column(items)
+    return _pickled_column(items) if column is None else column
+
+
+def typed_column(items: Sequence[Any]) -> Column | None:
+    """A column without pickles at its top, or None if the items are not alike. Arrow is never left to infer."""
+    kind = type(items[0]) if items else NoneType
+    if has_none := countOf(map(type, items), kind) != len(items):
+        kinds = set(map(type, items)) - {NoneType}
+        kind = kinds.pop()
+        if kinds or kind not in _SCALARS:
+            return None
+    if kind in _SCALARS:
+        try:
+            return pa.array(items, _SCALARS[kind]) if has_none else _scalar_column(kind, items)
+        except (OverflowError, UnicodeEncodeError, pa.ArrowInvalid):  # a huge int, a lone surrogate
+            return None
+    if kind is list:
+        flat, offsets = typed_column(list(chain.from_iterable(items))), arrays.from_numbers(arrays.offsets_of(items))
+        return None if flat is None else pa.LargeListArray.from_arrays(offsets, flat)
+    if kind not in (tuple, dict) or not 0 < len(items[0]) <= _MAX_FIELDS:
+        return None
+    if kind is tuple:
+        fields: Sequence[Any] = range(len(items[0]))
+        alike = countOf(map(len, items), len(fields)) == len(items)
+    else:
+        fields = list(items[0])
+        alike = all(map(_is_field_name, fields)) and countOf(map(list, items), fields) == len(items)
+    if not alike:
+        return None
+    columns = [to_column(list(map(itemgetter(field), items))) for field in fields]
+    return pa.StructArray.from_arrays(columns, names=list(map(str, fields)))
+
+
+def _scalar_column(kind: type, items: Sequence[Any]) -> Column:
+    if kind is str:
+        if (text := "".join(items)).isascii():
+            return arrays.from_offsets(STRING, arrays.offsets_of(items), text.encode())
+        return arrays.from_bytes(list(map(str.encode, items))).view(STRING)
+    if kind is bytes:
+        return arrays.from_bytes(items)
+    if kind in (int, float):
+        return arrays.from_numbers(np.fromiter(items, np.int64 if kind is int else np.float64, len(items)))
+    return pa.nulls(len(items)) if kind is NoneType else pa.array(items, _SCALARS[kind])
+
+
+def _is_field_name(key: object) -> bool:
+    return type(key) is str and key.isprintable() and key not in ("0", PICKLED[0].name)
+
+
+def _pickled_column(items: Sequence[Any]) -> Column:
+    if not countOf(map(type, items), Pickled):
+        with suppress(pickle.PicklingError, TypeError, AttributeError):
+            return from_pickles(arrays.from_bytes(list(map(pickle.dumps, items, repeat(5)))))
+    return from_pickles(arrays.from_bytes(list(map(_dumps, items))))
+
+
+def from_pickles(pickles: Column) -> Column:
+    return pa.StructArray.from_arrays([pickles], fields=list(PICKLED))
+
+
+def is_tuple(kind: Any) -> bool:
+    return bool(pa.types.is_struct(kind) and kind.names == list(map(str, range(kind.num_fields))))
+
+
+def is_dict(kind: Any) -> bool:
+    return bool(pa.types.is_struct(kind) and kind != PICKLED and not is_tuple(kind))
+
+
+def has_pickles(kind: Any) -> bool:
+    return kind == PICKLED or any(has_pickles(kind.field(index).type) for index in range(kind.num_fields))
+
+
+def objects(column: Column) -> list[Any]:
+    """The column's items, each a new object."""
+    kind = column.type
+    if column.null_count and kind != pa.null():
+        present = iter(objects(column.drop_null()))
+        return [next(present) if valid else None for valid in column.is_valid().to_pylist()]
+    if getattr(kind, "unit", None) == "ns" and pa.types.is_timestamp(kind):
+        return _nanosecond_times(column)
+    if kind in (INT, FLOAT):
+        return [column[0].as_py()] * len(column) if arrays.is_constant(column) else arrays.to_numbers(column).tolist()
+    if kind == PICKLED:
+        return list(map(pickle.loads, column.field(0).to_pylist()))
+    if pa.types.is_struct(kind) and kind.num_fields:
+        rows = zip(*map(objects, column.flatten()))
+        return list(rows) if is_tuple(kind) else list(map(dict, map(zip, repeat(kind.names), rows)))
+    if pa.types.is_large_list(kind):
+        offsets = arrays.to_numbers(column.offsets)
+        return slices(objects(column.flatten()), (offsets - offsets[0]).tolist())
+    return column.to_pylist()  # type: ignore[no-any-return]
+
+
+def _nanosecond_times(column: Column) -> list[Any]:
+    """A datetime where that is exact, and otherwise NumPy's. Arrow's answer depends on whether pandas is installed."""
+    coarse = column.cast(pa.timestamp("us", column.type.tz), safe=False).to_pylist()
+    return [
+        np.datetime64(ticks, "ns") if ticks % 1000 else time for time, ticks in zip(coarse, objects(column.view(INT)))
+    ]
+
+
+def slices(items: list[Any], bounds: list[int]) -> list[list[Any]]:
+    return [items[start:stop] for start, stop in zip(bounds, bounds[1:])]  # noqa: RUF007
+
+
+def concat(columns: Sequence[Column]) -> Column:
+    columns = [column for column in columns if len(column)] or columns[:1]
+    if len(columns) == 1:
+        return columns[0]
+    kinds = {column.type for column in columns}
+    if len(kinds) == 1:
+        return pa.concat_arrays(columns)
+    if len(typed := kinds - {pa.null()}) == 1 and (kind := typed.pop()) in _SCALARS.values():
+        return pa.concat_arrays([column.cast(kind) for column in columns])
+    # Containers of one shape are joined part by part, so that only the parts that differ are pickled.
+    if not any(column.null_count for column in columns):
+        if all(map(pa.types.is_large_list, kinds)):
+            lengths = np.concatenate([[0], *(np.diff(arrays.to_numbers(column.offsets)) for column in columns)])
+            items = concat([column.flatten() for column in columns])
+            return pa.LargeListArray.from_arrays(arrays.from_numbers(np.cumsum(lengths)), items)
+        if all(map(pa.types.is_struct, kinds)) and len({tuple(kind.names) for kind in kinds}) == 1:
+            fields = list(map(concat, zip(*(column.flatten() for column in columns))))
+            return pa.StructArray.from_arrays(fields, names=columns[0].type.names)
+    return pa.concat_arrays([each if each.type == PICKLED else _pickled_column(objects(each)) for each in columns])

@@ -1,0 +1,161 @@
+"""Between our columns and the ordinary Arrow tables that batch functions, CSV and Parquet deal in."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from redmr import settings
+from redmr.columns import convert, keys, sparse
+from redmr.columns.arrays import BYTES, FLOAT, INT, STRING, Column
+from redmr.columns.block import Block
+from redmr.errors import DataError, brief
+
+_WIDEST = [
+    (STRING, (pa.types.is_string, pa.types.is_string_view)),
+    (BYTES, (pa.types.is_binary, pa.types.is_binary_view, pa.types.is_fixed_size_binary)),
+    (INT, (pa.types.is_integer,)),
+    (FLOAT, (pa.types.is_floating,)),
+]
+_MAY_MIX = ({int, float}, {int, Decimal}, {list, set, frozenset})
+
+
+def _widest(kind: Any, kept: Any = None) -> Any:
+    if pa.types.is_dictionary(kind):
+        return _widest(kind.value_type, kept)
+    if pa.types.is_struct(kind):
+        return pa.struct([(field.name, _widest(field.type, kept)) for field in kind])
+    if pa.types.is_map(kind):
+        return pa.map_(_widest(kind.key_type, kept), _widest(kind.item_type, kept))
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
+        return pa.large_list(_widest(kind.value_type, kept))
+    return next((wide for wide, tests in _WIDEST if kind != kept and any(test(kind) for test in tests)), kind)
+
+
+def widen(column: Column) -> Column:
+    """A copy in the one type that we use for its kind, so that every block gets the fast paths.
+
+    Being a copy, it neither changes with its owner's buffers nor keeps alive the table that it was sliced from.
+    """
+    column = column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
+    if pa.types.is_run_end_encoded(column.type):
+        column = pc.run_end_decode(column)
+    if pa.types.is_dictionary(column.type):  # Arrow cannot look up Polars' string views
+        column = column.cast(pa.dictionary(INT, _widest(column.type, pa.uint64())))
+    try:
+        wide = column.cast(_widest(column.type))
+    except pa.ArrowInvalid:  # a uint64 past int64
+        wide = column.cast(_widest(column.type, pa.uint64()))
+    return pa.concat_arrays(wide.chunks) if wide.num_chunks else pa.nulls(0, wide.type)
+
+
+def to_block(table: Any, role: str) -> Block:
+    """What a batch function returned, as pairs."""
+    if not (isinstance(table, dict) or hasattr(table, "__arrow_c_stream__")):
+        hint = "; call .collect() on it" if hasattr(table, "collect") else ""
+        raise DataError(f"the {role} must return a table with `key` and `value`, not {brief(table)}{hint}")
+    try:
+        if not isinstance(table, pa.Table):
+            # pandas adds its index as a column unless told not to.
+            table = pa.table(table.reset_index(drop=True) if hasattr(table, "reset_index") else table)
+        if sorted(table.column_names) not in (["key"], ["key", "value"]):
+            raise DataError(
+                f"the {role} must return the column `key` and, optionally, `value`, but returned {table.column_names}; "
+                "put several values in one struct column"
+            )
+        for field in table.schema:
+            _refuse_disguised(field.name, field.type, role)
+        key = _as_tuples(widen(table["key"]))
+        value = widen(table["value"]) if "value" in table.column_names else pa.nulls(len(table))
+    except pa.ArrowException as error:
+        raise DataError(f"Arrow cannot use the table that the {role} returned: {error}") from None
+    if key.type.num_fields and (key.null_count or not keys.holds_only_keys(key.type)):
+        key = keys.key_column(convert.objects(key))
+    return Block(key, value)
+
+
+def _refuse_disguised(column: str, kind: Any, role: str) -> None:
+    """A library's own type reaches Python as what stores it: the month 2024-01 as 648."""
+    for name in _extension_names(kind):
+        if name == "pandas.period" or (column == "key" and not name.startswith("arrow.")):
+            raise DataError(
+                f"the {role} returned a `{column}` of the type {name}, which would lose its meaning; "
+                "convert it to a plain type first, as with `.astype(str)`"
+            )
+
+
+def _extension_names(kind: Any) -> Iterator[str]:
+    if isinstance(kind, pa.BaseExtensionType):
+        yield kind.extension_name
+    elif pa.types.is_dictionary(kind):
+        yield from _extension_names(kind.value_type)
+    for index in range(kind.num_fields):
+        yield from _extension_names(kind.field(index).type)
+
+
+def _as_tuples(column: Column) -> Column:
+    if not (pa.types.is_struct(column.type) and column.type.num_fields):
+        return column
+    fields, mask = list(map(_as_tuples, column.flatten())), column.is_null() if column.null_count else None
+    return pa.StructArray.from_arrays(fields, names=list(map(str, range(len(fields)))), mask=mask)
+
+
+def to_table(block: Block) -> Any:
+    return pa.table({"key": ordinary(block.keys, "key"), "value": ordinary(block.values, "value")})
+
+
+def ordinary(column: Column, name: str) -> Column:
+    """A column without pickles. A tuple is a struct with the fields "0", "1", ..."""
+    if not convert.has_pickles(column.type):
+        return column
+    items = convert.objects(column)
+    if sparse.empty_cells(items) > settings.MAX_EMPTY_CELLS:
+        raise DataError(f"the dicts in the column `{name}` have too many different keys: {sparse.ADVICE}")
+    try:
+        return widen(pa.array(_arrow_ready(items)))
+    except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
+        raise DataError(f"the column `{name}` cannot have one type: {error}") from None
+
+
+def _shape(item: Any) -> Any:
+    if isinstance(item, tuple):
+        return f"tuple of {len(item)}"
+    if isinstance(item, datetime):
+        return "aware datetime" if item.tzinfo else "naive datetime"
+    return next((kind for kind in (dict, str, bool, int, list) if isinstance(item, kind)), type(item))
+
+
+def _plain_scalar(item: Any) -> Any:
+    if isinstance(item, np.generic):
+        return item.item() if isinstance(item, np.number | np.bool_) or item != item else item
+    return None if convert.is_missing(item) else item
+
+
+def _arrow_ready(items: list[Any]) -> list[Any]:
+    """Arrow would turn a number among dates into a date, or True among floats into 1.0, so mixtures are refused."""
+    if not convert.IMMUTABLE.issuperset(map(type, items)):
+        items = list(map(_plain_scalar, items))
+    present = [item for item in items if item is not None]
+    shapes = set(map(_shape, present))
+    if len(shapes) > 1 and not any(shapes <= allowed for allowed in _MAY_MIX):
+        raise TypeError(f"it holds {' and '.join(sorted(getattr(shape, '__name__', shape) for shape in shapes))}")
+    if not present or not isinstance(present[0], tuple | dict | list | set | frozenset):
+        return items
+    if isinstance(present[0], tuple | dict):
+        rows = [row if isinstance(row, dict) else {str(at): part for at, part in enumerate(row)} for row in present]
+        parts: defaultdict[Any, list[Any]] = defaultdict(list)
+        for row in rows:
+            for name, part in row.items():
+                parts[name].append(part)
+        fields = {name: iter(_arrow_ready(some)) for name, some in parts.items()}
+        ready: Any = ({name: next(fields[name]) for name in row} for row in rows)
+    else:
+        lists = [each if isinstance(each, list) else sorted(each, key=keys.encode) for each in present]
+        flat = iter(_arrow_ready([part for each in lists for part in each]))
+        ready = ([next(flat) for _ in each] for each in lists)
+    return [None if item is None else next(ready) for item in items]

@@ -1,0 +1,176 @@
+"""A job: the keys of job.yaml, checked."""
+
+import copy
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from redmr import settings
+from redmr.job import declare, kinds
+from redmr.job.declare import WrongKey, declared, key, named, section, several
+from redmr.job.kinds import Command, Function, Pairs, code, whole
+
+AGGREGATES = ("sum", "min", "max", "count")
+_MAPPER = code("identity", commands=True)
+_COMPRESSION = kinds.choice(
+    {name: name for name in ("gzip", "bz2", "xz", "zstd", "snappy", "none")}
+    | {"gz": "gzip", "bzip2": "bz2", "zst": "zstd"}
+)
+
+
+def _only_one(holder: object, first: str, second: str) -> None:
+    if getattr(holder, first) and getattr(holder, second):
+        raise WrongKey(f"give either `{first}` or `{second}`, not both", second)
+
+
+@dataclass(frozen=True)
+class Input:
+    path: str | Pairs = key(kinds.SOURCE, "A file, folder, glob or fsspec URL.")
+    format: Any = key(code("text", "jsonl", "csv", "parquet", "files", "pairs"), "By default, from the extension.")
+    encoding: str = key(kinds.ENCODING, "Of text, JSON Lines and CSV.", "utf-8")
+    mapper: Function | None = key(_MAPPER, "This input's own mapper.")
+    batch_mapper: Function | None = key(code(), "This input's own batch mapper.")
+    delimiter: str | None = key(kinds.DELIMITER, "Of CSV. By default, from the header.")
+    skip_rows: int = key(whole(0), "Lines above a CSV's header.", 0)
+
+    def __post_init__(self) -> None:
+        if self.path is None:
+            raise WrongKey("`path` is missing")
+        _only_one(self, "mapper", "batch_mapper")
+
+
+@dataclass(frozen=True)
+class NamedOutput:
+    format: Any = key(code("tsv", "text", "jsonl", "csv", "parquet", "pairs"), "How pairs are written.", "tsv")
+    compression: str | None = key(_COMPRESSION, "By default none, and snappy for Parquet.")
+    schema: dict[str, Any] | None = key(named(kinds.ANYTHING), "Columns and their types, for CSV and Parquet.")
+
+    def __post_init__(self) -> None:
+        if self.schema and self.format not in ("csv", "parquet"):
+            raise WrongKey("only the csv and parquet formats have a schema", "schema")
+        unfit = {"parquet": ("bz2", "xz"), "pairs": ("gzip", "bz2", "xz", "zstd", "snappy")}
+        if self.compression in unfit.get(self.format, ("snappy",)):
+            raise WrongKey(f"the {self.format} format cannot be compressed with {self.compression}", "compression")
+
+
+@dataclass(frozen=True)
+class Output(NamedOutput):
+    path: str | None = key(kinds.PATH, "A folder or fsspec URL.")
+    prefix: str = key(kinds.FILE_NAME, "What the parts' names start with.", "part")
+
+
+@dataclass(frozen=True)
+class Step:
+    mapper: Function | None = key(_MAPPER, "f(key, value) yields pairs. By default, the identity.")
+    combiner: Function | None = key(code("sum", "min", "max", commands=True), "f(key, values) yields that key's pairs.")
+    reducer: Function | None = key(code(*AGGREGATES, "identity", commands=True), "f(key, values) yields pairs.")
+    batch_mapper: Function | None = key(code(), "f(table) returns a table with `key` and, optionally, `value`.")
+    batch_reducer: Function | None = key(code(), "f(table) gets whole groups and returns `key` and `value`.")
+    reducers: int | None = key(whole(1, settings.MAX_REDUCERS), "R. By default, from the input's size.")
+    split_size: int | None = key(kinds.SIZE, "Input for one map task. By default, from the input's size.")
+    partitioner: Function = key(code("hash", "range"), "hash, range, or f(key, reducers) -> int.", "hash")
+    sort_values: bool = key(kinds.FLAG, "Each key's values arrive ascending, not in input order.", False)
+
+    def __post_init__(self) -> None:
+        _only_one(self, "mapper", "batch_mapper")
+        _only_one(self, "reducer", "batch_reducer")
+        if self.combiner and self.reducer == "count":
+            raise WrongKey("`count` would count what the combiner leaves; use `reducer: sum`", "combiner")
+        idle = [name for name in ("combiner", "reducers", "sort_values") if getattr(self, name)]
+        idle += ["partitioner"] if self.partitioner != "hash" else []
+        if idle and not self.shuffles:
+            raise WrongKey("has no effect without a reducer; `reducer: identity` shuffles and sorts", idle[0])
+
+    @property
+    def shuffles(self) -> bool:
+        return bool(self.reducer or self.batch_reducer)
+
+
+@dataclass(init=False)
+class Job:
+    """A MapReduce job. It takes the keys of job.yaml, with functions in place of their names if you like."""
+
+    name: str = key(kinds.TEXT, "Shown in status. By default, the folder's name.")
+    input: tuple[Input, ...] = key(several(section(Input, "path")), "What to read.", ())
+    output: Output = key(section(Output, "path"), "Where to write.", Output(format="pairs"))
+    steps: tuple[Step, ...] = key(several(section(Step)), "Each step's pairs feed the next.", ())
+    params: dict[str, Any] = key(named(kinds.ANYTHING), "Free values for the job's code: task.params.", {})
+    files: tuple[str, ...] = key(several(kinds.PATH), "Side files shipped to every task: task.file(name).", ())
+    outputs: dict[str, NamedOutput] = key(named(section(NamedOutput, "format")), "For task.emit(name, ...).", {})
+    skip_bad_records: int = key(whole(0), "How many failing records the whole job may skip.", 0)
+    max_attempts: int = key(whole(1), "Failures of one task before the job fails.", settings.MAX_ATTEMPTS)
+    task_timeout: float = key(kinds.TIME, "Time without progress before an attempt is killed.", settings.TASK_TIMEOUT)
+    backups: bool = key(kinds.FLAG, "Run backups of stragglers.", True)
+    memory: int = key(kinds.MEMORY, "The framework's budget for one task; past it, it spills.", settings.MEMORY)
+    locality: dict[str, tuple[str, ...]] = key(named(several(kinds.TEXT)), "Hosts or zones, by path pattern.", {})
+
+    def __init__(self, *, _file: Path | None = None, **keys: Any) -> None:
+        self.file = _file
+        self.folder = _file.parent if _file else Path.cwd()
+        self._keys = keys
+        given = declare.read_keys(declared(Job) | declared(Step), keys)
+        step = {name: given.pop(name) for name in declared(Step) if name in given}
+        for name, entry in declared(Job).items():
+            setattr(self, name, given.get(name, entry["default"]))
+        self.name = self.name or self.folder.name or "job"
+        self.params = dict(self.params)
+        self.split_size: int | None = step.pop("split_size", None)
+        if self.steps and step:
+            raise WrongKey("belongs inside one of the `steps`", next(iter(step)))
+        self.steps = self.steps or (Step(**step),)
+        self.split_size = self.steps[0].split_size or self.split_size
+        self._check()
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], edit: Callable[[dict[str, Any]], dict[str, Any]] = dict) -> "Job":
+        """Read a job file, or the job.yaml in a folder. `edit` may change its keys first."""
+        from redmr.job import from_yaml
+
+        file = Path(path, "job.yaml") if Path(path).is_dir() else Path(path)
+
+        def build(keys: dict[str, Any]) -> Job:
+            declare.read_keys(declared(Job) | declared(Step), keys)
+            return cls(_file=Path(os.path.abspath(file)), **edit(keys))
+
+        return from_yaml.load(file, build)
+
+    def replace(self, **changes: Any) -> "Job":
+        """A copy with other values for some keys."""
+        return Job(_file=self.file, **self._keys | changes)
+
+    @staticmethod
+    def json_schema() -> dict[str, Any]:
+        schema = declare.object_schema(declared(Job) | declared(Step))
+        return {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "redmr job", **schema}
+
+    def functions(self) -> Iterator[tuple[str, Any]]:
+        """Each piece of the user's code, with the key that names it."""
+        for holder in (*self.input, *self.steps, self.output, *self.outputs.values()):
+            for name in ("format", "mapper", "batch_mapper", "combiner", "reducer", "batch_reducer", "partitioner"):
+                value = getattr(holder, name, None)
+                if value is not None and (not isinstance(value, str) or kinds.is_reference(value)):
+                    yield name, value
+
+    def for_workers(self, inputs: tuple[Input, ...]) -> "Job":
+        """A copy that reads these inputs, and leaves behind any data in memory."""
+        job = copy.copy(self)
+        job.input, job._keys = inputs, {}
+        return job
+
+    def _check(self) -> None:
+        if not self.input:
+            raise WrongKey("`input` is missing: give a file, a folder or a glob")
+        if self.output.path is None and (self.file or self._keys.get("output")):
+            raise WrongKey("`output` is missing: give a folder for the result")
+        for name in self.outputs:
+            kinds.FILE_NAME.at("outputs", name)
+        for number, step in enumerate(self.steps[1:], 1):
+            if step.split_size:
+                problem = "only the first step is split by size; a later one has a map task for each file before it"
+                raise WrongKey(problem, "steps", number, "split_size")
+        for name, function in self.functions():
+            if self.skip_bad_records and (name.startswith("batch") or isinstance(function, Command)):
+                what = "a command" if isinstance(function, Command) else f"a {name}"
+                raise WrongKey(f"cannot be used with {what}, where no single record can be blamed", "skip_bad_records")

@@ -1,0 +1,78 @@
+"""The jobs and workers that share a Redis, a prefix and a queue."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import redis
+
+from redmr import settings
+from redmr.errors import JobError
+from redmr.ledger.connection import call
+from redmr.ledger.job import Ledger
+from redmr.ledger.keys import Keys
+from redmr.protocol.status import Status
+from redmr.protocol.wire import WorkerInfo
+
+_FORGET_WORKERS_AFTER = 3600
+
+
+@dataclass(frozen=True)
+class Fleet:
+    redis: redis.Redis
+    prefix: str = settings.PREFIX
+    queue: str = settings.QUEUE
+
+    @property
+    def keys(self) -> Keys:
+        return Keys(self.prefix, self.queue)
+
+    def ledger(self, job_id: str) -> Ledger:
+        return Ledger(self.redis, self.prefix, self.queue, job_id)
+
+    def find(self, job_id: str) -> Ledger:
+        """A job on any of the prefix's queues."""
+        queue: Any = self.redis.hget(self.ledger(job_id).keys.job, "queue") if job_id.isalnum() else None
+        if queue is None:
+            raise JobError(f"Redis has no job {job_id}; an ended job is kept for a day")
+        return Ledger(self.redis, self.prefix, queue.decode(), job_id)
+
+    def is_unfinished(self, job_id: str) -> bool | None:
+        state = self.redis.hget(self.ledger(job_id).keys.job, "state")
+        return None if state is None else state == b"running"
+
+    def statuses(self, limit: int = 100) -> list[Status]:
+        """Live jobs and the most recent others, newest first."""
+        ids: Any = self.redis.zrevrange(self.keys.jobs, 0, limit - 1)
+        found = [status for job_id in ids if (status := self.ledger(job_id.decode()).status())]
+        return sorted(found, key=lambda status: (status.state == "running", status.started), reverse=True)
+
+    def demand(self) -> int:
+        return int(self.redis.llen(self.keys.demand))
+
+    def now(self) -> float:
+        seconds, microseconds = self.redis.time()
+        return float(seconds + microseconds / 1e6)
+
+    def workers(self) -> list[tuple[WorkerInfo, bool]]:
+        """Each with whether it is alive. One that left in good order is not listed."""
+        infos: Any = self.redis.hgetall(self.keys.workers)
+        alive: Any = set(self.redis.zrangebyscore(self.keys.seen, self.now() - settings.LEASE, "+inf"))
+        return [(msgspec.json.decode(info, type=WorkerInfo), name in alive) for name, info in sorted(infos.items())]
+
+    def heartbeat(self, worker: WorkerInfo) -> tuple[int, list[str]]:
+        """Say that a worker is alive. Returns the demand, and the jobs that need a master."""
+        pattern = Keys(self.prefix, self.queue, "%s")
+        arguments = worker.name, msgspec.json.encode(worker), _FORGET_WORKERS_AFTER, pattern.job, pattern.master
+        demand, masterless = call(self.redis, "heartbeat", self.keys, *arguments)
+        return demand, [job_id.decode() for job_id in masterless]
+
+    def leave(self, worker: WorkerInfo) -> None:
+        self.redis.zrem(self.keys.seen, worker.name)
+        self.redis.hdel(self.keys.workers, worker.name)
+
+    def others_wait(self, job_id: str) -> bool:
+        """Whether another job has tasks on offer, or no master."""
+        unfinished: Any = self.redis.hkeys(self.keys.unfinished)
+        others = [self.ledger(other.decode()).keys for other in unfinished if other.decode() != job_id]
+        return any(self.redis.exists(keys.offers) or not self.redis.exists(keys.master) for keys in others)

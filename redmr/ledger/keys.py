@@ -1,0 +1,40 @@
+"""Every Redis key that redmr uses, beside RQ's own."""
+
+import re
+
+from redmr.errors import JobError
+from redmr.protocol.instructions import ANY
+
+
+class Keys:
+    """The keys of a fleet and, with an id, of one of its jobs."""
+
+    def __init__(self, prefix: str, queue: str, job_id: str = "") -> None:
+        if not re.fullmatch(r"[\w.:\-{}/@]+", prefix):
+            raise JobError(f"the key prefix {prefix!r} may hold only letters, digits and . : - _ / @")
+        self.jobs = f"{prefix}:jobs"  # sorted set: live and recent jobs, by when they expire
+        self.demand = f"{prefix}:demand:{queue}"  # list: its length is what autoscalers read
+        self.unfinished = f"{prefix}:unfinished:{queue}"  # hash: job -> its part of the demand
+        self.workers = f"{prefix}:workers:{queue}"  # hash: worker -> WorkerInfo
+        self.seen = f"{prefix}:seen:{queue}"  # sorted set: workers, by when they last spoke
+        self.queue = f"rq:queue:{queue}"
+
+        self.job = job = f"{prefix}:job:{job_id}"  # hash: state, run, status, master, cancel, and who cannot read it
+        self.master = f"{job}:master"  # the master's lease
+        self.offers = f"{job}:offers"  # hash: task -> Offer
+        self.attempts = f"{job}:attempts"  # hash: task -> how many have begun
+        self.running = f"{job}:running"  # hash: token -> Attempt
+        self.winners = f"{job}:winners"  # hash: task -> token
+        self.history = f"{job}:history"  # list of Ended
+        self.aside = f"{job}:aside"  # set of workers
+        self.wake = f"{job}:wake"  # list that the master block-pops
+        self.tickets = f"{job}:tickets"  # set of the RQ jobs queued for it
+        self.ready_lists = f"{job}:ready_lists"  # set of its ready lists
+        self.any_ready_list = self.ready_list(ANY)
+
+    def ready_list(self, name: str) -> str:
+        """A ready list: hints to tasks that are on offer."""
+        return f"{self.job}:ready:{name}"
+
+    def lease(self, token: str) -> str:
+        return f"{self.job}:lease:{token}"

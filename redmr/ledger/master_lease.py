@@ -1,0 +1,104 @@
+"""One job in Redis, as its master uses it. Every write is fenced by the master's token."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from redmr import settings
+from redmr.ledger.job import MASTER_LEASE_MS, Ledger, decode_history, encode
+from redmr.ledger.tickets import Tickets
+from redmr.protocol.instructions import Propose, Recall, Revoke, SetAside, Snapshot
+from redmr.protocol.plan import Run
+from redmr.protocol.status import Status
+from redmr.protocol.wire import Ended, Ending, Outcome, Running, WorkerInfo
+
+_BATCH = 500  # history entries or offers in one script, so that none keeps Redis for long
+
+_decode_running = msgspec.json.Decoder(list[Running]).decode
+_decode_workers = msgspec.json.Decoder(list[WorkerInfo]).decode
+
+
+class Deposed(Exception):
+    """Another master has the job, or Redis has lost or forgotten what this one knew."""
+
+
+@dataclass(frozen=True)
+class Poll:
+    now: float
+    cancelled: bool
+    tickets: int
+    history: list[Ended]
+    snapshot: Snapshot | None
+
+    @property
+    def complete(self) -> bool:
+        return len(self.history) < _BATCH
+
+
+class MasterLease:
+    def __init__(self, ledger: Ledger, token: str) -> None:
+        self._ledger, self._token = ledger, token
+        self.tickets = Tickets(ledger)
+        self._reads = self._cursor = 0
+
+    def acquire(self) -> tuple[Run, float] | None:
+        """The job's run and when it started, if the role was free."""
+        self._reads = self._cursor = 0
+        answer = self._ledger.call("acquire", self._token, MASTER_LEASE_MS)
+        return (msgspec.json.decode(answer[0], type=Run), float(answer[1])) if answer else None
+
+    def hold(self) -> None:
+        self._ledger.call("hold", self._token, MASTER_LEASE_MS)
+
+    def release(self) -> None:
+        self._ledger.call("release", self._token)
+
+    def _fenced(self, script: str, *arguments: Any, token: str = "") -> Any:
+        if not (answer := self._ledger.call(script, self._token, self._reads, *arguments, token=token)):
+            raise Deposed
+        return answer
+
+    def wait(self, seconds: float) -> None:
+        """Until there is news."""
+        self._ledger.redis.blpop([self._ledger.keys.wake], max(seconds, 0.01))
+
+    def read(self, snapshot: bool) -> Poll:
+        options = "1" if snapshot else "", self._ledger.keys.lease(""), settings.LEASE
+        now, cancelled, tickets, entries, *seen = self._fenced("read", self._cursor, _BATCH, *options)
+        history = decode_history(entries)
+        self._reads += 1
+        self._cursor += len(history)
+        found = None
+        if seen:
+            workers = [worker for worker in _decode_workers(seen[1]) if worker.protocol == settings.PROTOCOL]
+            found = Snapshot(_decode_running(seen[0]), workers, seen[2])
+        return Poll(float(now), bool(cancelled), tickets, history, found)
+
+    def offer(self, proposals: Sequence[Propose]) -> None:
+        for first in range(0, len(proposals), _BATCH):
+            arguments: list[Any] = []
+            for each in proposals[first : first + _BATCH]:
+                ready_lists = "\n".join(map(self._ledger.keys.ready_list, each.ready_lists))
+                arguments += each.offer.task, each.offer.number, each.offer.replaces, encode(each.offer), ready_lists
+            self._fenced("offer", *arguments)
+
+    def carry_out(self, command: Recall | Revoke | SetAside) -> None:
+        match command:
+            case Recall():
+                self._fenced("recall")
+            case Revoke(attempt, lost):
+                outcome = (
+                    Outcome(Ending.LOST, reason="its worker stopped answering") if lost else Outcome(Ending.STOPPED)
+                )
+                self._fenced("revoke", attempt.token, encode(outcome), "1" if lost else "", token=attempt.token)
+            case SetAside(workers):
+                self._fenced("set_aside", *workers)
+
+    def report(self, status: Status, need: int) -> None:
+        self._fenced("report", self._ledger.id, encode(status), min(need, settings.MAX_DEMAND))
+
+    def finish(self, status: Status) -> None:
+        arguments = self._token, self._ledger.id, status.state, encode(status), settings.KEEP_ENDED_JOBS
+        self.tickets.withdraw(ticket.decode() for ticket in self._ledger.call("finish", *arguments))

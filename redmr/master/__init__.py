@@ -1,0 +1,1 @@
+"""The master: one loop, a pure schedule, the checkpoint and publishing."""

@@ -1,0 +1,33 @@
+"""Stragglers."""
+
+from collections.abc import Iterator
+from statistics import median
+
+from redmr import settings
+from redmr.master.schedule.state import JobState, Phase, Task
+from redmr.protocol.wire import Running
+
+
+def stragglers(state: JobState, phase: Phase, now: float) -> Iterator[Task]:
+    """The tasks whose every attempt is far slower than its finished peers, for the size of its input."""
+    if not phase.recent:
+        return
+    typical_time = median(win.at - win.attempt.started for win in phase.recent)
+    typical_size = max(median(win.report.bytes_in for win in phase.recent), 1)
+
+    def lags(running: Running) -> bool:
+        if running.progress is None:  # it is about to be revoked
+            return False
+        age, fraction = now - running.attempt.started, running.progress.fraction
+        expected = typical_time * max(1, running.progress.bytes_in / typical_size)
+        if age < max(settings.MIN_STRAGGLER_AGE, expected / 4):
+            return False
+        if fraction and age * (1 - fraction) / fraction > expected and age / fraction > 2 * expected:
+            return True
+        return age > 3 * expected  # it reports no progress, or has hung near its end
+
+    for name, attempts in state.running.items():
+        task = state.tasks[name]
+        unfinished = task.phase is phase and not task.win
+        if unfinished and len(attempts) <= settings.MAX_BACKUPS and all(map(lags, attempts.values())):
+            yield task

@@ -1,0 +1,91 @@
+"""What is in an output folder, and whose it is."""
+
+import re
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from redmr import settings, store
+from redmr.errors import JobError
+from redmr.output import manifest
+from redmr.output.manifest import Manifest, PendingCommit
+from redmr.protocol.plan import Plan, Run
+from redmr.store import drafts, workspace
+from redmr.store.workspace import RUN_ID, WORK, Workspace
+
+# Whether Redis has a run as unfinished, or None if it does not know the run.
+Liveness = Callable[[str], bool | None]
+
+_WORK_FILE = re.compile(rf"{WORK}/({RUN_ID.pattern}/.+|{drafts.NAME.pattern})", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class OutputState:
+    manifest: Manifest | None
+    ours: list[str]  # results, committed or not
+    foreign: list[str]
+    runs: list[Run]  # that have work files here
+
+
+def inspect(output: str) -> OutputState:
+    files = store.at(output)
+    if files.stat(output):
+        raise JobError(f"the output {store.shown(output)} is a file; give a folder")
+    listed = {file.url[len(output) + 1 :] for file in files.walk(output)}
+    work = set(filter(is_work_file, listed))
+    runs = [describe(output, run_id) for run_id in sorted({name.split("/")[1] for name in work if name.count("/") > 1})]
+    known = {name for run in runs for name in placed_by_release(Workspace(run))}
+    if manifest.RECORD in listed and (record := manifest.read_record(output)[0]):
+        work.add(manifest.RECORD)
+        known.update(record.pending.sources if record.pending else ())
+    found = manifest.read(output) if listed & {manifest.NAME, manifest.RECORD} else None
+    if found:
+        work.add(manifest.NAME)
+        known.update(found.names, found.replaces)
+        listed.update(found.names)  # which a commit during the listing would hide
+    # File managers and git leave hidden files everywhere. They are never deleted.
+    foreign = [name for name in listed - work - known if not name.rpartition("/")[2].startswith(".")]
+    return OutputState(found, sorted(listed & known), sorted(foreign), runs)
+
+
+def is_work_file(name: str) -> bool:
+    return bool(_WORK_FILE.fullmatch(name))
+
+
+def placed_by_release(space: Workspace) -> list[str]:
+    """Version 0.1 kept a pending commit among its run's files, and may have died with those parts in place."""
+    pending = workspace.load_if_whole(f"{space.home}/publish", PendingCommit)
+    return list(pending.sources) if pending else []
+
+
+def describe(output: str, run_id: str) -> Run:
+    bare = Run(run_id, run_id, output)
+    plan = workspace.load_if_whole(Workspace(bare).plan, Plan)
+    return Run(run_id, plan.run.name, output, plan.run.store) if plan else bare
+
+
+def touch(space: Workspace) -> None:
+    store.at(space.live).write(space.live, str(time.time()).encode())
+
+
+def may_be_queued(space: Workspace) -> bool:
+    """A fleet's job has nobody to touch its mark while it waits for workers, so only its Redis can tell."""
+    plan = workspace.load_if_whole(space.plan, Plan)
+    return bool(plan and plan.on_fleet and store.at(space.live).stat(space.live))
+
+
+def is_live(space: Workspace, in_redis: Liveness | None = None) -> bool:
+    """Whether a run seems to go on. If only the store can tell, this watches its mark, since clocks differ."""
+    if in_redis and (answer := in_redis(space.run.id)) is not None:
+        return answer
+    files = store.at(space.live)
+    if not (first := files.stat(space.live)):
+        return False
+    if first.modified and time.time() - first.modified > settings.MAX_CLOCK_ERROR:
+        return False
+    deadline = time.monotonic() + settings.STALE_AFTER
+    while time.monotonic() < deadline:
+        time.sleep(0.1)
+        if (now := files.stat(space.live)) != first:
+            return now is not None
+    return False

@@ -1,0 +1,156 @@
+"""Publishing on a local disk: build the new output beside the old, and exchange the two folders in one call.
+
+The new folder waits in `.<output>.redmr/` under a name of its own, where the old one is left afterwards. Renaming it
+makes its exchange fail, which is how its run is fenced.
+"""
+
+import ctypes
+import errno
+import os
+import secrets
+import shutil
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+
+from redmr import store
+from redmr.output import contents, manifest
+from redmr.output.manifest import PendingCommit
+from redmr.output.placing import place, remove_names
+from redmr.store.disk import sync_folder
+from redmr.store.workspace import WORK, Workspace
+
+_CANCELLED = ".old"
+_AT_CWD, _EXCHANGE = -100, 2  # Linux's AT_FDCWD and RENAME_EXCHANGE; macOS's RENAME_SWAP is 2 as well
+
+
+class CannotExchange(Exception):
+    """This folder, or its filesystem, must be published in place."""
+
+
+def publish(space: Workspace, pending: PendingCommit, may_commit: Callable[[], bool]) -> bool:
+    """One try."""
+    output = os.path.realpath(space.run.output)
+    # A process whose current folder is exchanged is left in one that no longer exists.
+    if _has_record(output) or (os.path.exists(".") and os.path.samefile(".", output)):
+        raise CannotExchange
+    token = secrets.token_hex(8)
+    built, staged = f"{space.home}/next-{token}", f"{_staging(output)}/{token}"
+    try:
+        _build(space, pending, built)
+        with suppress(FileExistsError):
+            os.mkdir(_staging(output))
+            _copy_owner_and_mode(output, _staging(output))
+        if not _is_trusted(output):
+            raise CannotExchange
+        os.rename(built, staged)
+        cancel(output, sparing=token)
+        if _has_record(output) or not may_commit():
+            return False
+        _exchange(staged, output)
+    except FileNotFoundError:
+        return False
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EIO):
+            raise
+        raise CannotExchange from None
+    finally:
+        shutil.rmtree(built, ignore_errors=True)
+    sync_folder(os.path.dirname(output))
+    return True
+
+
+def cancel(output: str, sparing: str = "") -> None:
+    """No folder that waits beside the output now will be exchanged with it. Those, and replaced ones, are deleted."""
+    if not store.is_local(output) or not _is_trusted(output := os.path.realpath(output)):
+        return
+    staging = _staging(output)
+    for name in store.at(staging).children(staging):
+        if name != sparing:
+            folder = f"{staging}/{name.removesuffix(_CANCELLED)}{_CANCELLED}"
+            with suppress(FileNotFoundError):
+                os.rename(f"{staging}/{name}", folder)
+            with suppress(FileNotFoundError):  # another process is at it too
+                _delete(folder, output)
+    with suppress(OSError):
+        os.rmdir(staging)
+
+
+def _staging(output: str) -> str:
+    parent, name = os.path.split(output)
+    return os.path.join(parent, f".{name}.redmr")
+
+
+def _is_trusted(output: str) -> bool:
+    """In a shared parent, such as /tmp, a stranger could have made the staging folder."""
+    with suppress(OSError):
+        return not os.path.islink(_staging(output)) and os.stat(_staging(output)).st_uid == os.stat(output).st_uid
+    return False
+
+
+def _has_record(output: str) -> bool:
+    return os.path.lexists(f"{output}/{manifest.RECORD}")
+
+
+def _build(space: Workspace, pending: PendingCommit, folder: str) -> None:
+    """Nothing is copied: every file is a hard link."""
+    output, replaced = space.run.output, pending.manifest.replaces
+    left_out = {f"{output}/{name}" for name in (WORK, manifest.NAME, *replaced)}
+    shutil.copytree(
+        output,
+        folder,
+        symlinks=True,
+        ignore=lambda parent, names: [name for name in names if f"{parent}/{name}" in left_out],
+        copy_function=os.link,
+    )
+    remove_names(folder, replaced)  # for the folders that held only those
+    place(pending, output, folder, _link)
+    for file in (space.plan, space.fingerprint):  # for whoever tidies up, if this process dies
+        with suppress(FileNotFoundError):
+            _link(file, folder + file.removeprefix(output))
+    store.at(folder).write(f"{folder}/{manifest.NAME}", manifest.encode(pending.manifest), durable=True)
+    for name in {os.path.dirname(name) for name in pending.sources} - {""}:
+        sync_folder(f"{folder}/{name}")
+    _copy_owner_and_mode(output, folder)
+
+
+def _link(source: str, target: str) -> None:
+    os.makedirs(os.path.dirname(target), exist_ok=True)
+    os.link(source, target)
+
+
+def _copy_owner_and_mode(source: str, target: str) -> None:
+    owner = os.stat(source)
+    os.chown(target, owner.st_uid, owner.st_gid)
+    shutil.copystat(source, target)  # with access control lists
+    os.utime(target)
+
+
+def _exchange(one: str, other: str) -> None:
+    system, paths = ctypes.CDLL(None, use_errno=True), (os.fsencode(one), os.fsencode(other))
+    if sys.platform == "darwin":
+        failed = system.renamex_np(*paths, _EXCHANGE)
+    elif hasattr(system, "renameat2"):
+        failed = system.renameat2(_AT_CWD, paths[0], _AT_CWD, paths[1], _EXCHANGE)
+    else:
+        raise CannotExchange
+    if failed:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+def _delete(folder: str, output: str) -> None:
+    """Delete what redmr wrote. Any other file that the output lacks came during the commit, and is moved there."""
+    found = contents.inspect(folder)
+    remove_names(folder, found.ours)
+    for parent, folders, files in os.walk(folder):
+        for name in files + [name for name in folders if os.path.islink(f"{parent}/{name}")]:
+            relative = os.path.relpath(f"{parent}/{name}", folder)
+            if relative != manifest.NAME and not contents.is_work_file(relative):
+                _keep_newer(f"{folder}/{relative}", f"{output}/{relative}")
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def _keep_newer(source: str, target: str) -> None:
+    if not os.path.lexists(target) or os.lstat(source).st_mtime_ns > os.lstat(target).st_mtime_ns:
+        os.makedirs(os.path.dirname(target), exist_ok=True)
+        os.replace(source, target)

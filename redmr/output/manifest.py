@@ -1,0 +1,93 @@
+"""The list of an output's files.
+
+It is in `_SUCCESS`. Where parts must change one by one, that is withdrawn meanwhile, and `_manifest` has the list.
+"""
+
+from typing import TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from redmr import store
+from redmr.errors import JobError
+from redmr.protocol.status import Status
+
+NAME = "_SUCCESS"
+RECORD = "_manifest"
+FORMAT_VERSION = 1
+
+T = TypeVar("T")
+
+
+class Entry(Struct, frozen=True):
+    name: str  # relative to the output folder
+    bytes: int
+    records: int
+
+
+class Manifest(Struct):
+    manifest_version: int
+    run: str
+    format: str
+    files: list[Entry]
+    counters: dict[str, int]
+    status: Status
+    extras: list[Entry] = []  # named outputs, side-effect files and skipped records
+    replaces: list[str] = []
+    outputs: list[str] = []  # the folders of the named outputs, even of those that got no pair
+
+    @property
+    def names(self) -> list[str]:
+        return [entry.name for entry in self.files + self.extras]
+
+
+class PendingCommit(Struct):
+    """What a run is about to publish."""
+
+    manifest: Manifest
+    sources: dict[str, str]  # where each file is now, by the name that it gets; all relative to the output
+
+
+class Record(Struct):
+    """The content of `_manifest`. It changes only by compare-and-swap."""
+
+    manifest_version: int
+    nonce: str  # so that no version ever returns
+    committed: Manifest | None
+    pending: PendingCommit | None  # the one run that may be moving parts into the folder
+
+
+class _Versioned(Struct):
+    manifest_version: int
+
+
+def read(folder: str) -> Manifest | None:
+    """The committed manifest. None if the folder has none, or another tool's."""
+    if found := _read(f"{folder}/{NAME}", Manifest)[0]:
+        return found
+    record = read_record(folder)[0]
+    return record.committed if record else None
+
+
+def read_record(folder: str) -> tuple[Record | None, str | None]:
+    """With its version."""
+    return _read(f"{folder}/{RECORD}", Record)
+
+
+def _read(url: str, kind: type[T]) -> tuple[T | None, str | None]:
+    try:
+        content, version = store.at(url).read_versioned(url)
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+        return None, None
+    if b"manifest_version" not in content:
+        return None, None
+    try:
+        if (number := msgspec.json.decode(content, type=_Versioned).manifest_version) > FORMAT_VERSION:
+            raise JobError(f"{url} was written by a newer redmr (manifest version {number}); upgrade to read it")
+        return msgspec.json.decode(content, type=kind), version
+    except msgspec.DecodeError as error:
+        raise JobError(f"{url} is damaged: {error}") from None
+
+
+def encode(content: Manifest | Record) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(content), indent=1) + b"\n"

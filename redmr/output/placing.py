@@ -1,0 +1,29 @@
+"""Giving a run's files their names, and deleting files by name."""
+
+from collections.abc import Callable, Iterable
+
+from redmr import store
+from redmr.errors import JobFailed
+from redmr.output.manifest import Entry, PendingCommit
+from redmr.system.threads import ahead
+
+
+def place(pending: PendingCommit, output: str, folder: str, put: Callable[[str, str], None]) -> None:
+    """Put each file in the folder, and see that it is the size that its task reported."""
+    files = store.at(output)
+
+    def place_one(entry: Entry) -> None:
+        source, target = f"{output}/{pending.sources[entry.name]}", f"{folder}/{entry.name}"
+        try:
+            put(source, target)
+        except FileNotFoundError:  # another master of this run may have moved it
+            if not files.stat(target):
+                raise JobFailed(f"{source} was deleted before it could be published") from None
+        if (size := found.size if (found := files.stat(target)) else 0) != entry.bytes:
+            raise JobFailed(f"{source} has {size:,} bytes, but its task wrote {entry.bytes:,}, so it was not published")
+
+    list(ahead(place_one, pending.manifest.files + pending.manifest.extras, files.concurrency))
+
+
+def remove_names(folder: str, names: Iterable[str]) -> None:
+    store.at(folder).remove([f"{folder}/{name}" for name in names if ".." not in name.split("/")], folder)

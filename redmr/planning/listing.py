@@ -1,0 +1,109 @@
+"""From a file, folder or glob to the files that it means."""
+
+import fnmatch
+import re
+from collections.abc import Iterator
+
+from redmr import store
+from redmr.errors import JobError
+from redmr.output import manifest
+from redmr.store import File
+from redmr.store.workspace import WORK
+
+_WILDCARD = re.compile(r"[*?\[]")
+_HIDDEN = ("_", ".")
+
+
+def find(url: str) -> list[File]:
+    """The data files, in name order. A name that exists is never taken as a pattern."""
+    files = list(_literal(url))
+    if not files and _WILDCARD.search(url):
+        files = [file for match in _matches(url) for file in _literal(match)]
+    return sorted({file.url: file for file in files}.values(), key=lambda file: file.url)
+
+
+def would_read(url: str, path: str) -> bool:
+    """Whether a file at that path would be among those of a folder or a glob."""
+
+    def matches(parts: list[str], names: list[str]) -> bool:
+        if not (parts and names):
+            return not parts and not any(name.startswith(_HIDDEN) for name in names)
+        visible = parts[0].startswith(_HIDDEN) or not names[0].startswith(_HIDDEN)
+        if parts[0] == "**":
+            return matches(parts[1:], names) or (visible and matches(parts, names[1:]))
+        alike = parts[0] == names[0] or (visible and fnmatch.fnmatchcase(names[0], parts[0]))
+        return alike and matches(parts[1:], names[1:])
+
+    return matches(url.split("/"), path.split("/"))
+
+
+def _literal(url: str) -> Iterator[File]:
+    files = store.at(url)
+    if file := files.stat(url):
+        yield file
+        return
+    listed = {file.url: file for file in files.walk(url)}
+    outputs = _outputs(url, listed)
+    for folder, names in outputs.items():
+        for name in names:
+            if f"{folder}/{name}" not in listed:
+                raise JobError(f"{folder}/{name} is in its folder's {manifest.NAME} but is missing")
+            yield listed[f"{folder}/{name}"]
+    for path, file in listed.items():
+        if _visible(url, path) and not (outputs and any(folder in outputs for folder in _folders(url, path))):
+            yield file
+
+
+def _visible(root: str, path: str) -> bool:
+    relative = path[len(root) :]
+    return "/_" not in relative and "/." not in relative
+
+
+def _folders(root: str, path: str) -> Iterator[str]:
+    while len(path := path.rpartition("/")[0]) >= len(root):
+        yield path
+
+
+def _outputs(root: str, listed: dict[str, File]) -> dict[str, list[str]]:
+    """The folders that are outputs of jobs, each with the files that count: none until it is committed."""
+    above, separator, name = root.rpartition("/_outputs/")
+    if separator and (whole := manifest.read(above)):
+        prefix = f"_outputs/{name}/"
+        return {root: [entry.name.removeprefix(prefix) for entry in whole.extras if entry.name.startswith(prefix)]}
+    outputs: dict[str, list[str]] = {}
+    for path, file in listed.items():
+        folder, _, name = path.rpartition("/")
+        if name in (manifest.NAME, manifest.RECORD) and file.size and _visible(root, folder):
+            if not outputs.get(folder) and (found := manifest.read(folder)):
+                outputs[folder] = [entry.name for entry in found.files]
+        elif (at := path.find(f"/{WORK}/", len(root))) >= 0:
+            outputs.setdefault(path[:at], [])
+    return outputs
+
+
+def _matches(pattern: str) -> Iterator[str]:
+    first = _WILDCARD.search(pattern)
+    assert first
+    root, _, _ = pattern[: first.start()].rpartition("/")
+    return _expand(root, pattern[len(root) + 1 :].split("/"))
+
+
+def _expand(folder: str, parts: list[str]) -> Iterator[str]:
+    if not parts:
+        yield folder
+        return
+    part, rest = parts[0], parts[1:]
+    names = store.at(folder or "/").children(folder or "/")
+    if manifest.RECORD in names and manifest.NAME not in names and (record := manifest.read_record(folder)[0]):
+        committed = {name.partition("/")[0] for name in record.committed.names} if record.committed else set()
+        names = [name for name in names if name in committed]  # its parts are changing
+    visible = [name for name in names if not name.startswith(_HIDDEN)]
+    if part == "**" and rest:
+        yield from _expand(folder, rest)
+        matched, rest = visible, parts
+    elif part in names:
+        matched = [part]
+    else:
+        matched = [name for name in (names if part.startswith(_HIDDEN) else visible) if fnmatch.fnmatchcase(name, part)]
+    for name in matched:
+        yield from _expand(f"{folder}/{name}", rest)

@@ -1,0 +1,214 @@
+"""From a job to a plan in the store. Whatever can be refused is refused here, before any task runs."""
+
+import dataclasses
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import msgspec
+import xxhash
+
+from redmr import formats, store
+from redmr.errors import DataError, JobError, RedmrError, StoreError, Unreachable
+from redmr.formats.pieces import SPLITS_PER_PAGE, Piece, StoredSplit
+from redmr.job.kinds import Pairs
+from redmr.job.model import Job
+from redmr.output import commit, contents
+from redmr.planning import bundle, inputs, phases, resume
+from redmr.planning.admission import Request, refuse_occupied, refuse_store_in_input
+from redmr.planning.inputs import Split
+from redmr.protocol.child import Bundle, Inspected
+from redmr.protocol.plan import Limits, Plan, Run
+from redmr.protocol.wire import Ended
+from redmr.store import File, workspace
+from redmr.store.outage import through_store_outage
+from redmr.store.workspace import Workspace
+
+Inspect = Callable[[Bundle], Inspected]  # imports a job's code in another process
+
+
+@dataclass(frozen=True)
+class Prepared:
+    plan: Plan
+    is_new: bool = True  # otherwise it is a run to go back to, which is under way or has committed
+    notices: list[str] = field(default_factory=list)
+
+
+def prepare(job: Job, request: Request, inspect: Inspect) -> Prepared:
+    run = Run(workspace.new_run_id(), job.name, request.output, request.store, job.task_timeout)
+    planner = _Planner(job, request, Workspace(run))
+    prepared = None
+    try:
+        prepared = planner.prepare(inspect)
+    except (DataError, StoreError, Unreachable) as error:
+        raise JobError(str(error)) from None
+    except OSError as error:
+        raise JobError(f"cannot use {error.filename or request.output}: {error.strerror or error}") from None
+    finally:
+        if planner.has_written and not (prepared and prepared.is_new):
+            with suppress(RedmrError, OSError):
+                planner.space.remove()
+    return prepared
+
+
+class _Planner:
+    def __init__(self, job: Job, request: Request, space: Workspace) -> None:
+        self._given, self._request, self.space = job, request, space
+        self._job = self._with_urls(job)
+        self._versions: dict[str, str] = {}  # of everything that is read
+        self._notices: list[str] = []
+        self.has_written = False
+
+    def _with_urls(self, given: Job) -> Job:
+        """The job as it travels: its inputs are files, with names that mean the same anywhere."""
+        sources = []
+        for number, source in enumerate(given.input):
+            if isinstance(source.path, Pairs):
+                source = dataclasses.replace(source, path=self.space.pairs(number), format="pairs")
+            elif not _is_custom(source.format) or os.path.exists(store.locate(source.path, given.folder)):
+                source = dataclasses.replace(source, path=store.locate(source.path, given.folder))
+            sources.append(source)
+        return given.for_workers(tuple(sources))
+
+    def prepare(self, inspect: Inspect) -> Prepared:
+        job, request = self._job, self._request
+        if request.store:
+            refuse_store_in_input(request.store, (str(source.path) for source in job.input))
+        listed = self._list_files()
+        found = contents.inspect(request.output)
+        baseline = found.manifest.run if found.manifest else None
+        untidied = [run for run in found.runs if run.id == baseline]  # its master died after the commit
+        old = resume.latest(found.runs) if request.resume else None
+        rejoining = bool(old and request.in_redis and request.in_redis(old.run.id))
+        if not (old and old.run.id == baseline):
+            refuse_occupied(request, found, old, rejoining)
+        code = bundle.build(job, {request.output, *(str(source.path) for source in job.input)} - _packages(job))
+        splits, size, unsized = self._splits(listed, inspect(code))
+        fingerprint = resume.fingerprint(job, code, self._versions)
+        limits = Limits(job.max_attempts, job.skip_bad_records, job.backups)
+        if old and old.run.id == baseline:
+            if resume.is_same(old, fingerprint):
+                return Prepared(old, is_new=False)
+            old = None
+            refuse_occupied(request, found, None, False)
+        if old:
+            same_code = resume.compare(old, fingerprint, request.accept_code_change)
+            if rejoining and same_code and (old.limits, old.run.task_timeout) == (limits, job.task_timeout):
+                return Prepared(old, False, [f"going back to job {old.run.id}"])
+            if rejoining:
+                raise JobError(f"job {old.run.id} is still under way as it was; `redmr cancel {old.run.id}` first")
+            self.space = Workspace(msgspec.structs.replace(self.space.run, store=request.store or old.run.store))
+        if found.runs:
+            commit.fence(request.output, list(map(Workspace, found.runs)))
+            if commit.current_run(request.output) != baseline:
+                raise JobError(f"another run has just committed to {store.shown(request.output)}")
+        for run in untidied:
+            commit.tidy(Workspace(run))
+        digests = [self._digest(split) for split in splits]
+        packed = msgspec.msgpack.encode(code)
+        # The result to be replaced may have left its logs in a store of its own.
+        earlier = [Workspace.of(found.manifest.status).run] if found.manifest and found.manifest.status.store else []
+        folders = {"": job.output} | {f"_outputs/{name}": output for name, output in job.outputs.items()}
+        plan = Plan(
+            run=self.space.run,
+            created=time.time(),
+            phases=tuple(phases.plan_phases(job.steps, len(splits), phases.default_reducers(size, unsized))),
+            limits=limits,
+            bundle=xxhash.xxh3_128_hexdigest(packed),
+            format=formats.name_of(job.output.format),
+            compressions={folder: output.compression for folder, output in folders.items()},
+            prefix=job.output.prefix,
+            hosts={index: split.hosts for index, split in enumerate(splits) if split.hosts},
+            baseline=baseline,
+            replaces=tuple(found.ours),
+            leftovers=(*found.runs, *(msgspec.structs.replace(run, output=request.output) for run in earlier)),
+            on_fleet=request.in_redis is not None,
+            command=request.command,
+            splits=xxhash.xxh3_64_hexdigest("".join(digests).encode()),
+        )
+        inherited = resume.inheritance(old, plan, digests) if old else []
+        if old:
+            self._notices.append(f"resuming job {old.run.id}, with {len(inherited):,} of its tasks done")
+        elif request.resume:
+            self._notices.append("there is nothing to resume, so this run starts afresh")
+        # The store has just answered, so a fault now is one that passes.
+        pages = [StoredSplit(split.pieces, digest) for split, digest in zip(splits, digests)]
+        through_store_outage(lambda: self._save(plan, packed, pages, fingerprint, inherited))
+        return Prepared(plan, True, self._notices)
+
+    def _digest(self, split: Split) -> str:
+        """Pairs in memory are saved anew by each run, so their content stands for their file."""
+
+        def source(piece: Piece) -> object:
+            return self._versions.get(f"the pairs of input {piece.input}") or (piece.file.url, piece.file.version)
+
+        read = [
+            (piece.input, piece.format, source(piece), piece.start, piece.end, piece.content) for piece in split.pieces
+        ]
+        return xxhash.xxh3_64_hexdigest(ascii(read).encode())
+
+    def _list_files(self) -> dict[int, list[Piece]]:
+        listed = {}
+        for number, source in enumerate(self._job.input):
+            if not _is_custom(source.format) and not isinstance(self._given.input[number].path, Pairs):
+                listed[number] = inputs.list_pieces(number, source, self._request.output)
+                suffix = f" (input {number})" if number else ""
+                self._versions |= {piece.file.url + suffix: piece.file.version for piece in listed[number]}
+        return listed
+
+    def _splits(self, listed: dict[int, list[Piece]], inspected: Inspected) -> tuple[list[Split], int, int]:
+        """The splits in input order, the input's size, and the number of splits that have none."""
+        job = self._job
+        only_in_memory = not listed
+        for number, source in enumerate(self._given.input):
+            if isinstance(source.path, Pairs):
+                listed[number] = [self._save_pairs(number, source.path)]
+        pieces = [piece for some in listed.values() for piece in some]
+        size = job.split_size or inputs.default_split_size(sum(piece.size for piece in pieces), only_in_memory)
+        splits: list[Split] = []
+        for number, source in enumerate(job.input):
+            if number in listed:
+                splits += inputs.make_splits(job, listed[number], size, self._notices)
+                continue
+            own, path = inspected.splits[number], str(source.path)
+            splits += [Split([Piece(number, "custom", File(path, 0, ""), content=data)], hosts) for data, hosts in own]
+            file = store.at(path).stat(path) if os.path.isabs(path) else None
+            self._versions[f"{path} (input {number})"] = xxhash.xxh3_64_hexdigest(
+                repr((own, file and file.version)).encode()
+            )
+        return splits or [Split([])], sum(map(inputs.weight, pieces)), sum(map(len, inspected.splits.values()))
+
+    def _save_pairs(self, number: int, given: Pairs) -> Piece:
+        url = self.space.pairs(number)
+        self.has_written = True
+        with store.at(url).create(url) as stream:
+            self._versions[f"the pairs of input {number}"] = formats.module("pairs").write_all(stream, given)
+        file = store.at(url).stat(url)
+        assert file
+        return Piece(number, "pairs", file)
+
+    def _save(
+        self, plan: Plan, code: bytes, splits: list[StoredSplit], fingerprint: object, inherited: list[Ended]
+    ) -> None:
+        space, self.has_written = self.space, True
+        contents.touch(space)
+        store.at(space.permit).write(space.permit, b"")
+        store.at(space.scratch).write(space.bundle(plan.bundle), code)
+        for page, first in enumerate(range(0, len(splits), SPLITS_PER_PAGE)):
+            workspace.save(space.splits(page), splits[first : first + SPLITS_PER_PAGE])
+        workspace.save(space.fingerprint, fingerprint)
+        if inherited:
+            workspace.save(space.inherited, inherited)
+        workspace.save(space.plan, plan)
+
+
+def _is_custom(format: object) -> bool:
+    return format is not None and formats.name_of(format) == "custom"
+
+
+def _packages(job: Job) -> set[str]:
+    """The folders that hold the job's named functions, even if they hold its data too."""
+    names = (function for _, function in job.functions() if isinstance(function, str))
+    return {str(job.folder / name.partition(":")[0].partition(".")[0]) for name in names}

@@ -1,0 +1,1 @@
+"""Ids, and the records that redmr's processes store and send to each other."""

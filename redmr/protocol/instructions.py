@@ -1,0 +1,88 @@
+"""What the scheduler is told, and what it asks for. Every command is safe to carry out twice."""
+
+from dataclasses import dataclass
+
+from redmr.protocol.status import Failure
+from redmr.protocol.wire import Attempt, Ended, Offer, Running, ShuffleFile, WorkerInfo
+
+ANY = "any"
+
+
+def place_ready_list(host_or_zone: str) -> str:
+    return f"at:{host_or_zone}"
+
+
+def worker_ready_list(worker: str) -> str:
+    return f"for:{worker}"
+
+
+def ready_lists_of(worker: WorkerInfo) -> list[str]:
+    """The ready lists that a worker takes tasks from, best first."""
+    return [
+        worker_ready_list(worker.name),
+        *(place_ready_list(name) for name in (worker.host, worker.zone) if name),
+        ANY,
+    ]
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    """Who is doing what, as of the last history entry that the scheduler has been given."""
+
+    running: list[Running]
+    workers: list[WorkerInfo]
+    queued: int  # hints in the ANY ready_list
+
+
+@dataclass(frozen=True, slots=True)
+class Propose:
+    """Offer a task's next attempt, unless that attempt has begun or the task has a newer winner."""
+
+    offer: Offer
+    ready_lists: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Recall:
+    """Take back every offer."""
+
+
+@dataclass(frozen=True, slots=True)
+class Revoke:
+    """End an attempt, so that it can no longer commit."""
+
+    attempt: Attempt
+    lost: bool  # if so, only while its lease is still expired
+
+
+@dataclass(frozen=True, slots=True)
+class SetAside:
+    workers: frozenset[str]
+
+
+@dataclass(frozen=True, slots=True)
+class ListInputs:
+    """Save the winners that the coming offers are to read."""
+
+    name: str
+    sources: dict[str, list[ShuffleFile]]
+
+
+@dataclass(frozen=True, slots=True)
+class Discard:
+    """Delete shuffle files that nothing needs."""
+
+    sources: list[ShuffleFile]
+
+
+@dataclass(frozen=True, slots=True)
+class Publish:
+    wins: list[Ended]
+
+
+@dataclass(frozen=True, slots=True)
+class Fail:
+    failure: Failure
+
+
+Instruction = Propose | Recall | Revoke | SetAside | ListInputs | Discard | Publish | Fail

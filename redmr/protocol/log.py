@@ -1,0 +1,16 @@
+"""An attempt's log."""
+
+from msgspec import Struct
+
+CRASH_DUMP = "Fatal Python error"  # how faulthandler's trace starts, in a log's stderr
+
+
+class AttemptLog(Struct, omit_defaults=True):
+    """What an attempt has to tell a person. It can quote the user's data, so it lives in the store."""
+
+    stdout: str = ""
+    stderr: str = ""
+    place: str = ""  # "on logs/03.jsonl at byte 1048713"
+    error: str = ""
+    skipped: list[str] = []
+    hot_keys: list[tuple[str, float]] = []  # each with its share of the partition

@@ -1,0 +1,133 @@
+"""The records that pass between the submitter, the master and the workers, through Redis or the store."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+
+class Offer(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+    """The master's order for a task's next attempt."""
+
+    task: str
+    number: int
+    replaces: str = ""  # the token of the task's last winner: only one attempt can succeed it
+    epoch: int = 0
+    inputs: str = ""  # the file that lists the winners to read
+    backup: bool = False
+    per_record: bool = False  # go record by record, so that a crash or a bad key can be blamed on one
+    suspects: tuple[int, ...] = ()  # records that have failed once
+    crashing_records: tuple[int, ...] = ()  # records that have killed the process twice
+
+
+class Attempt(Struct, frozen=True, array_like=True, gc=False):
+    token: str
+    worker: str
+    slot: int
+    started: float
+    offer: Offer
+
+    @property
+    def task(self) -> str:
+        return self.offer.task
+
+    @property
+    def name(self) -> str:
+        """What its files are called. No two attempts share it."""
+        return f"{self.task}.{self.offer.number}.{self.token}"
+
+
+class Written(Struct, frozen=True, array_like=True, gc=False):
+    """A file that an attempt wrote for the output."""
+
+    folder: str  # where it goes: "" for a part, else _outputs/NAME, _skipped or _files
+    name: str
+    bytes: int
+    records: int
+    schema: str = ""  # a digest of a table's columns
+
+
+class Report(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+    """What a finished attempt did."""
+
+    run: str  # a resumed run inherits reports, and their files stay where they are
+    digest: str = ""  # of its shuffle file, if it wrote one
+    bytes_in: int = 0
+    bytes_out: int = 0
+    counters: dict[str, int] = {}
+    milliseconds: tuple[int, int, int, int] = (0, 0, 0, 0)  # by ACTIVITIES
+    files: tuple[Written, ...] = ()
+    skipped: int = 0
+    split: str = ""  # the digest of the split that it read; for a sample, of all the splits
+
+
+ACTIVITIES = ("read", "user code", "shuffle", "write")
+
+
+class Ending(StrEnum):
+    DONE = "done"
+    ERROR = "error"  # the user's code or data
+    CRASH = "crash"  # the process died by its own hand
+    TIMEOUT = "timeout"
+    ENVIRONMENT = "environment"  # a missing library, a full disk, a refused connection
+    OUTAGE = "outage"  # the store is away
+    INPUT_LOST = "input lost"  # an earlier task's file is missing or corrupt
+    LOST = "lost"  # the worker died, or the process was killed from outside
+    STOPPED = "stopped"  # handed back, or beaten by another attempt
+
+
+class Outcome(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+    """How an attempt ended. This goes into Redis, so what it says of the user's data is in the attempt's log."""
+
+    result: Ending
+    report: Report | None = None
+    logged: bool = False
+    reason: str = ""
+    records: tuple[int, ...] = ()  # the numbers of the records to blame
+    record_unknown: bool = False  # some record is to blame, and a per-record attempt would find it
+    lost: tuple[str, ...] = ()  # the names of the attempts whose files are gone
+    cleared: tuple[int, ...] = ()  # suspects that did not fail again
+    widespread: bool = False  # the records around the one to blame fail too, so the fault is the job's
+
+
+class Ended(Struct, frozen=True, array_like=True, gc=False):
+    """One entry of a job's history. DONE appears here only for an attempt that won."""
+
+    attempt: Attempt
+    at: float
+    outcome: Outcome
+
+    @property
+    def report(self) -> Report:
+        assert self.outcome.report is not None
+        return self.outcome.report
+
+
+class Progress(Struct, frozen=True, array_like=True, gc=False):
+    fraction: float = 0.0
+    bytes_in: int = 0  # the whole of the attempt's input
+
+
+class Running(Struct, frozen=True, gc=False):
+    attempt: Attempt
+    progress: Progress | None  # None once its lease has expired
+
+
+class WorkerInfo(Struct, frozen=True, gc=False):
+    name: str
+    host: str
+    zone: str = ""
+    slots: int = 1
+    protocol: int = 0
+
+
+class ShuffleFile(Struct, frozen=True, array_like=True, gc=False):
+    """A winner's shuffle file, as its readers are told of it."""
+
+    run: str
+    name: str
+    digest: str
+    size: int
+
+    @classmethod
+    def of(cls, win: Ended) -> "ShuffleFile":
+        return cls(win.report.run, win.attempt.name, win.report.digest, win.report.bytes_out)

@@ -1,0 +1,180 @@
+"""Shuffle files: a segment of frames for each partition, then an index of each segment's end and checksum.
+
+A segment's checksum covers its frames' headers, and the file's digest covers the index. So the digest in a
+winner's report vouches for every byte that a reader takes.
+"""
+
+import struct
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, BinaryIO
+
+import xxhash
+
+from redmr import store
+from redmr.columns import frames
+from redmr.columns.frames import Frame, Spool
+from redmr.errors import CorruptFile, RedmrError
+from redmr.protocol.wire import ShuffleFile
+from redmr.store.workspace import Workspace
+from redmr.system.threads import ahead
+
+_ENTRY = struct.Struct("<QQ")
+_SMALL_FILE = 16 * 2**10  # comes whole with its index, and saves a request
+_CACHED_FILES = 1024
+
+
+class InputLost(RedmrError):
+    """Shuffle files are missing or corrupt, so the tasks that wrote them must run again."""
+
+    def __init__(self, sources: Sequence[ShuffleFile]) -> None:
+        self.names = tuple(source.name for source in sources)
+
+
+class Writer:
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._index: list[bytes] = []
+        self._checksum = xxhash.xxh3_64()
+        self.size = 0
+
+    def add(self, frame: Frame) -> None:
+        self._checksum.update(frame[0])
+        for part in frame:
+            self.size += self._file.write(memoryview(part).cast("B"))
+
+    def end_segment(self) -> None:
+        self._index.append(_ENTRY.pack(self.size, self._checksum.intdigest()))
+        self._checksum.reset()
+
+    def finish(self) -> str:
+        index = b"".join(self._index)
+        self.size += self._file.write(index)
+        return xxhash.xxh3_64_hexdigest(index)
+
+
+@dataclass(frozen=True, slots=True)
+class _Segment:
+    source: ShuffleFile
+    url: str
+    start: int
+    end: int
+    checksum: int
+    held: bytes | None  # its bytes, if they came with the index
+
+
+@lru_cache(_CACHED_FILES)
+def _tail(url: str, source: ShuffleFile, partitions: int) -> bytes:
+    """The end of a file, which holds its index. A warm worker asks for it once, however many reducers it runs."""
+    length = partitions * _ENTRY.size
+    start = 0 if source.size <= _SMALL_FILE else source.size - length
+    tail = store.at(url).read(url, start, source.size)
+    if len(tail) != source.size - start or xxhash.xxh3_64_hexdigest(tail[-length:]) != source.digest:
+        raise CorruptFile("its index is wrong")
+    return tail
+
+
+def _bounds(tail: bytes, partition: int, partitions: int) -> tuple[int, int, int]:
+    at = len(tail) - (partitions - partition) * _ENTRY.size
+    start = _ENTRY.unpack_from(tail, at - _ENTRY.size)[0] if partition else 0
+    end, checksum = _ENTRY.unpack_from(tail, at)
+    return start, end, checksum
+
+
+class Fetch:
+    """One partition of some shuffle files, in the files' order."""
+
+    def __init__(self, space: Workspace, sources: Sequence[ShuffleFile], partition: int, partitions: int, memory: int):
+        def locate(source: ShuffleFile) -> _Segment | None:
+            url = space.source(source)
+            with suppress(FileNotFoundError, CorruptFile):
+                tail = _tail(url, source, partitions)
+                start, end, checksum = _bounds(tail, partition, partitions)
+                return _Segment(
+                    source, url, start, end, checksum, tail[start:end] if len(tail) == source.size else None
+                )
+            return None
+
+        self._width = store.at(space.scratch).concurrency
+        self._range = max(memory // 8 // max(self._width, 8), 2**16)
+        found = list(ahead(locate, sources, self._width))
+        if lost := [source for source, segment in zip(sources, found) if not segment]:
+            raise InputLost(lost)
+        self._segments = [segment for segment in found if segment and segment.end > segment.start]
+        self.size = sum(segment.end - segment.start for segment in self._segments)
+
+    def __iter__(self) -> Iterator[Frame]:
+        def first_range(segment: _Segment) -> bytes:
+            return segment.held or self._read(segment, segment.start, 0)
+
+        for segment, held in zip(self._segments, ahead(first_range, self._segments, self._width)):
+            found = frames.read(self._reader(segment, held), segment.end - segment.start)
+            yield from _checked(segment.source, found, segment.checksum)
+
+    def _read(self, segment: _Segment, start: int, at_least: int) -> bytes:
+        try:
+            return store.at(segment.url).read(segment.url, start, min(start + max(at_least, self._range), segment.end))
+        except FileNotFoundError:
+            raise InputLost([segment.source]) from None
+
+    def _reader(self, segment: _Segment, first: bytes) -> frames.Read:
+        position, held = segment.start, memoryview(first)
+
+        def read(size: int) -> Any:
+            nonlocal position, held
+            if len(held) < size:
+                held = memoryview(self._read(segment, position, size))
+            taken, held, position = held[:size], held[size:], position + size
+            return taken
+
+        return read
+
+
+def merge(
+    space: Workspace, sources: Sequence[ShuffleFile], partitions: int, writer: Writer, memory: int
+) -> Iterator[int]:
+    """Fold shuffle files into one, segment by segment. Yields the bytes of work done: twice their size in all."""
+    spool = Spool(in_memory=memory // 4)
+    files = store.at(space.scratch)
+    size = max(memory // 8 // files.concurrency, 2**16)
+
+    def download(job: tuple[ShuffleFile, int]) -> bytes:
+        source, start = job
+        with suppress(FileNotFoundError):
+            end = min(start + size, source.size)
+            if len(content := files.read(space.source(source), start, end)) == end - start:
+                return content
+        raise InputLost([each for each in sources if each is source or not files.stat(space.source(each))])
+
+    ranges = [(source, start) for source in sources for start in range(0, source.size, size)]
+    for content in ahead(download, ranges, files.concurrency):
+        spool.add((b"", content))
+        yield len(content)
+
+    indexes, base = [], 0
+    for source in sources:
+        index = spool.read(base + source.size - partitions * _ENTRY.size, partitions * _ENTRY.size)
+        if xxhash.xxh3_64_hexdigest(index) != source.digest:
+            raise InputLost([source])
+        indexes.append((source, base, index))
+        base += source.size
+    for partition in range(partitions):
+        for source, base, index in indexes:
+            start, end, checksum = _bounds(index, partition, partitions)
+            for frame in _checked(source, spool.frames(base + start, base + end), checksum):
+                writer.add(frame)
+            yield end - start
+        writer.end_segment()
+    spool.close()
+
+
+def _checked(source: ShuffleFile, segment: Iterator[Frame], expected: int) -> Iterator[Frame]:
+    checksum = xxhash.xxh3_64()
+    with suppress(CorruptFile):
+        for frame in segment:
+            checksum.update(frame[0])
+            yield frame
+    if checksum.intdigest() != expected:
+        raise InputLost([source])

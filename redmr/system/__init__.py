@@ -1,0 +1,1 @@
+"""Threads and temporary folders, as every part of redmr uses them."""

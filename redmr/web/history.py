@@ -1,0 +1,96 @@
+"""A job's history, boiled down as it arrives, so that a page costs the same for 200,000 tasks as for 200."""
+
+from collections import defaultdict, deque
+from dataclasses import dataclass
+
+from redmr.protocol.status import Status
+from redmr.protocol.wire import Attempt, Ended, Ending
+
+SERIES = ("input", "shuffle", "output")
+
+_BINS = 240
+_BARS_IN_ROW = 160
+_KEPT = 100
+
+
+@dataclass(slots=True)
+class Bar:
+    """An attempt on the timeline or, once its row is crowded, several in a row that won without incident."""
+
+    attempt: Attempt
+    end: float
+    result: str
+    count: int = 1
+
+    @property
+    def phase(self) -> str:
+        return self.attempt.task.rpartition("-")[0]
+
+    @property
+    def is_plain(self) -> bool:
+        return self.result == Ending.DONE and self.attempt.offer.number == 1
+
+
+class HistorySummary:
+    def __init__(self, status: Status) -> None:
+        self._started, self._last_phase = status.started, f"{status.phases[-1].kind}-{status.phases[-1].step}"
+        self.cursor = 0
+        self.bin_seconds = 0.02
+        self.bytes = {name: [0.0] * _BINS for name in SERIES}
+        self.rows: defaultdict[tuple[str, int], list[Bar]] = defaultdict(list)  # by worker and slot
+        self.partitions: defaultdict[str, dict[int, int]] = defaultdict(dict)  # by phase, then number
+        self.positions: defaultdict[str, list[int]] = defaultdict(list)  # in the history, by task
+        self.recent: deque[Ended] = deque(maxlen=20)
+        self.notable: deque[Ended] = deque(maxlen=_KEPT)
+        self.logged: deque[Ended] = deque(maxlen=_KEPT)
+        self.backed_up: set[str] = set()
+        self.lost: defaultdict[str, list[Attempt]] = defaultdict(list)  # by worker
+        self.wins: defaultdict[str, int] = defaultdict(int)
+
+    def add(self, ended: Ended) -> None:
+        attempt, result = ended.attempt, ended.outcome.result
+        self.positions[attempt.task].append(self.cursor)
+        self.cursor += 1
+        row = self.rows[attempt.worker, attempt.slot]
+        row.append(bar := Bar(attempt, ended.at, result))
+        if len(row) > _BARS_IN_ROW:
+            row[:] = _thinned(row, (ended.at - self._started) / (_BARS_IN_ROW / 4))
+        (self.notable if not bar.is_plain else self.logged if ended.outcome.logged else self.recent).append(ended)
+        if attempt.offer.backup:
+            self.backed_up.add(attempt.task)
+        if result is Ending.LOST:
+            self.lost[attempt.worker].append(attempt)
+        if result is Ending.DONE:
+            self.wins[attempt.worker] += 1
+            self._add_win(ended, *attempt.task.rsplit("-", 1))
+
+    def _add_win(self, win: Ended, phase: str, index: str) -> None:
+        if phase == "map-0":
+            self._spread("input", win, win.report.bytes_in)
+        if phase.startswith("reduce"):
+            self._spread("shuffle", win, win.report.bytes_in)
+            self.partitions[phase][int(index)] = win.report.bytes_in
+        if phase == self._last_phase:
+            self._spread("output", win, win.report.bytes_out)
+
+    def _spread(self, series: str, win: Ended, size: int) -> None:
+        """Over the time that the attempt ran."""
+        while (end := (win.at - self._started) / self.bin_seconds) >= _BINS:
+            self.bin_seconds *= 2
+            for bins in self.bytes.values():
+                bins[:] = [sum(bins[at : at + 2]) for at in range(0, _BINS, 2)] + [0.0] * (_BINS // 2)
+        end = max(end, 1e-6)
+        start = min(max((win.attempt.started - self._started) / self.bin_seconds, 0), end - 1e-6)
+        for at in range(int(start), int(end) + 1):
+            self.bytes[series][at] += size * (min(end, at + 1) - max(start, at)) / (end - start)
+
+
+def _thinned(row: list[Bar], span: float) -> list[Bar]:
+    thin = row[:1]
+    for bar in row[1:]:
+        last = thin[-1]
+        if last.is_plain and bar.is_plain and last.phase == bar.phase and bar.end - last.attempt.started < span:
+            last.end, last.count = bar.end, last.count + bar.count
+        else:
+            thin.append(bar)
+    return thin[-_BARS_IN_ROW * 3 // 4 :]

@@ -1,0 +1,1 @@
+"""A worker: its slots, their supervisors, and RQ."""

@@ -1,0 +1,72 @@
+"""`redmr worker`: slots that grow and shrink with the demand."""
+
+import itertools
+import time
+from contextlib import ExitStack
+
+from redmr.system import threads
+from redmr.worker.slot import Slot
+from redmr.worker.station import HEARTBEAT_EVERY, Station
+
+_SHRINK_AFTER = 2.0  # demand dips between phases
+
+
+class Pool:
+    """The slots run for as long as the `with` block does. At its end they hand back their tasks."""
+
+    def __init__(self, station: Station, min_slots: int | None = None) -> None:
+        self._station, self._most = station, station.worker.slots
+        self._least = self._most if min_slots is None else min_slots
+        self._slots: dict[int, Slot] = {}
+        self._last_needed = self._last_busy = time.monotonic()
+        self._heartbeats = ExitStack()
+
+    def __enter__(self) -> "Pool":
+        self._round()
+        self._heartbeats.enter_context(threads.every(HEARTBEAT_EVERY, self._round))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.drain()
+        for slot in self._slots.values():
+            slot.shift.leaving.set()
+        deadline = time.monotonic() + 10
+        while not self.is_drained() and time.monotonic() < deadline:
+            for slot in self._slots.values():
+                slot.drain()
+                slot.thread.join(0.005)
+
+    @property
+    def idle_for(self) -> float:
+        latest = max([self._last_busy, *(slot.supervisor.last_busy for slot in list(self._slots.values()))])
+        return 0.0 if self._station.is_master else max(time.monotonic() - latest, 0)
+
+    def drain(self) -> None:
+        """Take no new task, and pass on the master's role."""
+        self._heartbeats.close()
+        for slot in self._slots.values():
+            slot.drain()
+        self._station.close()
+
+    def is_drained(self) -> bool:
+        return not any(slot.thread.is_alive() for slot in self._slots.values())
+
+    def _round(self) -> None:
+        self._station.heartbeat()
+        for number, slot in list(self._slots.items()):
+            if not slot.thread.is_alive():
+                self._last_busy = max(self._last_busy, min(slot.supervisor.last_busy, time.monotonic()))
+                slot.supervisor.rest()
+                del self._slots[number]
+        serving = [slot for slot in self._slots.values() if not slot.shift.draining.is_set()]
+        wanted = min(max(self._station.demand, self._least), self._most)
+        if wanted >= len(serving):
+            self._last_needed = time.monotonic()
+        free = (number for number in range(self._most) if number not in self._slots)
+        for number in list(itertools.islice(free, max(wanted - len(serving), 0))):
+            self._slots[number] = Slot(self._station, number)
+        if time.monotonic() - self._last_needed > _SHRINK_AFTER:
+            for slot in sorted(serving, key=lambda slot: slot.supervisor.last_busy)[: len(serving) - wanted]:
+                slot.drain()
+        if not self._slots:
+            self._station.fork_server.close()

@@ -1,0 +1,1 @@
+"""The processes that run a job's code, and the server that forks them."""

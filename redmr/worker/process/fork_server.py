@@ -1,0 +1,108 @@
+"""Where children come from. This imports little, so that a command can start its fork server before all else."""
+
+import os
+import resource
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+
+FORK, IMPORT_S3 = b"f", b"s"
+
+_BOOT = """\
+import gc, sys
+gc.disable()
+sys.path += [path for path in sys.argv[2:] if path not in sys.path]
+from redmr.worker.process.fork_loop import main  # the process that forks redmr's children
+gc.enable()
+main(int(sys.argv[1]))
+"""
+_ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "POLARS_MAX_THREADS"), "1")
+# A task frees and allocates the same large buffers again and again. By default each goes back to the kernel.
+_KEEP_MEMORY = {
+    "MIMALLOC_PURGE_DELAY": "10000",
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**26),
+}
+_WITHHELD = ("REDMR_REDIS_URL", "RQ_REDIS_URL")
+
+
+def raise_file_limit(wanted: int) -> int:
+    """Returns the limit on open files, once it is as near to `wanted` as the hard limit allows."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft == resource.RLIM_INFINITY:
+        return wanted
+    wanted = max(soft, wanted if hard == resource.RLIM_INFINITY else min(wanted, hard))
+    with suppress(ValueError, OSError):  # macOS has a further limit of its own
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+    return resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+
+
+class ForkServer:
+    """Starts the fork server, and again if it dies. It ends when this process does, however that happens."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._process: subprocess.Popen[bytes] | None = None
+        self._control: socket.socket
+        self._has_forked = False
+
+    def start(self) -> "ForkServer":
+        if self._process and self._process.poll() is None:
+            return self
+        self.close()
+        self._control, theirs = socket.socketpair()
+        inherited = {name: value for name, value in os.environ.items() if name not in _WITHHELD}
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-c", _BOOT, str(theirs.fileno()), *map(os.path.abspath, sys.path)],
+                env=_ONE_THREAD | _KEEP_MEMORY | inherited | {"PYTHONHASHSEED": "0"},
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,  # Ctrl-C is for whoever started it to handle
+            )
+        return self
+
+    def import_s3(self) -> None:
+        """Once for all children, and while the job is still being planned."""
+        with self._lock, suppress(OSError):
+            self._control.sendall(IMPORT_S3)
+
+    def fork(self, descriptors: list[int]) -> None:
+        with self._lock:
+            self.start()
+            self._has_forked = True
+            with suppress(ConnectionError):  # if it has just died, the child is seen to be dead at birth
+                socket.send_fds(self._control, [FORK], descriptors)
+
+    def wake(self) -> None:
+        """A fork server that a signal has stopped would leave its slots waiting, with their leases renewed."""
+        if process := self._process:
+            process.send_signal(signal.SIGCONT)
+
+    def await_death(self) -> None:
+        """Its children's lifelines close before it is seen to be dead, and no fork should be asked of it then."""
+        with suppress(subprocess.TimeoutExpired):
+            if process := self._process:
+                process.wait(1)
+
+    def close(self) -> None:
+        self.wake()
+        if process := self._process:
+            self._process = None
+            with suppress(OSError), self._control:
+                self._control.shutdown(socket.SHUT_RDWR)
+            try:
+                process.wait(5 if self._has_forked else 0)  # with no child to bury, it need not finish starting
+            except subprocess.TimeoutExpired:
+                process.kill()
+                process.wait()
+
+    def __enter__(self) -> "ForkServer":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,38 @@
+"""What the machine allows a worker: CPUs and open files."""
+
+import math
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from redmr.errors import JobError
+from redmr.worker.process.fork_server import raise_file_limit
+
+_FILES_OF_PROCESS = 64
+_FILES_OF_SLOT = 8  # connections to Redis and the store
+_FILES_OF_CHILD = 8  # pipes, sockets, shared memory and its folder's lock
+
+WARM_CHILDREN = 3  # a slot that shares its time among a few jobs need not import their code again and again
+
+
+def usable_cpus(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
+    """The CPUs that this process may run on, or its container's quota if that is less."""
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with suppress(OSError, ValueError):
+            quota, period = map(int, " ".join((cgroup / name).read_text() for name in names).split())
+            if quota > 0:
+                cpus = min(cpus, math.ceil(quota / period))
+    return cpus
+
+
+def allow_open_files(slots: int, option: str, one_job: bool = False) -> None:
+    """Raise this process's limit to what its slots need, or refuse to start."""
+    each = _FILES_OF_SLOT + _FILES_OF_CHILD * (1 if one_job else WARM_CHILDREN)
+    needed = _FILES_OF_PROCESS + slots * each
+    if (allowed := raise_file_limit(2 * needed)) < needed and slots:
+        fewer = f", or give {option} {most}" if (most := (allowed - _FILES_OF_PROCESS) // each) > 0 else ""
+        raise JobError(
+            f"{slots} slots need {needed} open files, and the limit is {allowed}; "
+            f"raise it (`ulimit -n`, or systemd's LimitNOFILE){fewer}"
+        )

@@ -1,0 +1,83 @@
+"""What the slots of one worker share: a name, a fork_server, and a heartbeat that takes over jobs with no master."""
+
+import logging
+import os
+import socket
+import threading
+
+import msgspec
+
+from redmr import settings
+from redmr.ledger.connection import RedisError
+from redmr.ledger.fleet import Fleet
+from redmr.ledger.job import Ledger, new_token
+from redmr.master.loop import Master
+from redmr.protocol.plan import Run
+from redmr.protocol.wire import WorkerInfo
+from redmr.system import threads
+from redmr.worker.process.fork_server import ForkServer
+
+log = logging.getLogger("redmr")
+
+HEARTBEAT_EVERY = 0.5
+
+
+def describe_worker(
+    slots: int, host: str | None = None, zone: str | None = None, name: str | None = None
+) -> WorkerInfo:
+    host = host or os.environ.get("REDMR_HOST") or socket.gethostname()
+    # Containers of one name restart with one pid, so the name needs something more.
+    name = name or f"{host}.{os.getpid()}.{new_token()[:3]}"
+    return WorkerInfo(name, host, zone or os.environ.get("REDMR_ZONE", ""), slots, settings.PROTOCOL)
+
+
+class Station:
+    def __init__(self, fleet: Fleet, worker: WorkerInfo, fork_server: ForkServer) -> None:
+        self.fleet, self.worker, self.fork_server = fleet, worker, fork_server
+        self.demand = 0
+        self._masters: dict[str, Master] = {}
+        self._declined: set[str] = set()
+        self._lock = threading.Lock()
+        self._closed = False
+
+    @property
+    def is_master(self) -> bool:
+        return any(not (master.done.is_set() or master.is_waiting) for master in list(self._masters.values()))
+
+    def accept(self, ledger: Ledger) -> Run | None:
+        """The run to serve, or None if the job has ended or is not for this worker."""
+        if not (described := ledger.describe()):
+            return None
+        protocol, run = described
+        if ledger.prefix != self.fleet.prefix:
+            why = f"it has --prefix {ledger.prefix}, and this worker {self.fleet.prefix}; give each its own --queue"
+        elif protocol != settings.PROTOCOL:
+            why = (
+                f"it needs redmr's protocol {protocol}, and this worker's version {settings.VERSION} has "
+                f"{settings.PROTOCOL}; install the submitter's version here"
+            )
+        else:
+            return msgspec.json.decode(run, type=Run)
+        if ledger.id not in self._declined:
+            self._declined.add(ledger.id)
+            log.warning("declining job %s: %s", ledger.id, why)
+        return None
+
+    def heartbeat(self) -> None:
+        with self._lock, threads.logged("cannot look for jobs in Redis", RedisError):
+            if self._closed:
+                return
+            self.demand, masterless = self.fleet.heartbeat(self.worker)
+            self._masters = {job_id: master for job_id, master in self._masters.items() if not master.done.is_set()}
+            for ledger in map(self.fleet.ledger, masterless):
+                if ledger.id not in self._masters and self.accept(ledger):
+                    log.info("job %s needs a master; offering to be it", ledger.id)
+                    self._masters[ledger.id] = Master(ledger, worker=self.worker.name)
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+        with threads.logged("cannot tell Redis that this worker is leaving", RedisError):
+            self.fleet.leave(self.worker)
+        for master in self._masters.values():
+            master.stop()

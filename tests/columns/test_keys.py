@@ -1,0 +1,59 @@
+import itertools
+
+import numpy as np
+import pyarrow as pa
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from redmr.columns import convert, keys
+from redmr.shuffle import partition, sorting
+from tests import strategies
+from tests.strategies import rank
+
+
+@given(st.lists(strategies.key_blocks, min_size=1, max_size=3))
+@settings(max_examples=300)
+def test_order_bytes_compare_as_the_keys_do(blocks):
+    for one, other in itertools.combinations(itertools.chain(*blocks), 2):
+        assert (keys.encode(one) < keys.encode(other)) == (rank(one) < rank(other))
+        assert (keys.encode(one) == keys.encode(other)) == (rank(one) == rank(other))
+
+
+@given(strategies.key_blocks)
+@settings(max_examples=300)
+def test_typed_and_pickled_columns_order_and_hash_alike(block):
+    typed, pickled = keys.key_column(block), keys.key_column([*block, ((), ()), "x"])[:-2]
+    assert pickled.type == convert.PICKLED
+    expected = [keys.encode(key) for key in block]
+    assert keys.order_bytes(typed).to_pylist() == keys.order_bytes(pickled).to_pylist() == expected
+    assert partition.by_hash(257)(typed).tolist() == partition.by_hash(257)(pickled).tolist()
+
+
+@given(st.lists(strategies.key_blocks | st.lists(strategies.values, max_size=4), min_size=1, max_size=3))
+@settings(max_examples=300)
+def test_columns_give_back_what_they_took(blocks):
+    joined = convert.concat([convert.to_column(list(map(convert.snapshot, block))) for block in blocks])
+    assert repr(convert.objects(joined[1:])) == repr(list(itertools.chain(*blocks))[1:])
+
+
+@given(st.lists(st.tuples(st.sampled_from([b"", b"12345678", b"1234567890123"]), st.binary(max_size=9)).map(b"".join)))
+def test_the_byte_sort_is_stable(items):
+    order = sorting.sort_bytes(pa.array([b"cut off", *items], pa.large_binary())[1:])
+    assert order.tolist() == sorted(range(len(items)), key=items.__getitem__)
+
+
+def test_the_hash_spreads_similar_keys_evenly():
+    for block in (list(range(64_000)), [f"{'x' * 40}{n}{'y' * 40}" for n in range(64_000)]):
+        sizes = np.bincount(partition.by_hash(64)(keys.key_column(block)))
+        assert sizes.min() > 850 and sizes.max() < 1150
+
+
+def test_numpy_scalars_are_their_python_twins():
+    given = [np.int32(3), np.float32(0.5), np.str_("a"), (np.bool_(True),), np.datetime64("2030-01-02")]
+    assert repr(convert.objects(keys.key_column(given))) == "[3, 0.5, 'a', (True,), datetime.date(2030, 1, 2)]"
+
+
+def test_containers_of_one_shape_are_joined_without_pickles():
+    blocks = [[(0.5, [])], [(1.5, ["a"]), (2.5, [])], [(None, [None])]]
+    joined = convert.concat(list(map(convert.to_column, blocks)))
+    assert convert.objects(joined) == list(itertools.chain(*blocks)) and not convert.has_pickles(joined.type)

@@ -1,0 +1,148 @@
+"""The Lua scripts, on fakeredis, Redis and Valkey."""
+
+import pytest
+
+from redmr.client.job_client import enter
+from redmr.job.model import Step
+from redmr.ledger.connection import connect
+from redmr.ledger.embedded import EmbeddedRedis
+from redmr.ledger.fleet import Fleet
+from redmr.ledger.job import Commit, NoTask, new_token
+from redmr.ledger.master_lease import Deposed, MasterLease
+from redmr.protocol.instructions import ANY, Propose, Revoke, SetAside
+from redmr.protocol.wire import Ending, Offer, Outcome, Progress, Report, WorkerInfo
+from tests import servers
+from tests.conftest import need
+from tests.master.simulation import plan_of
+
+DONE = Outcome(Ending.DONE, Report("run"))
+WORKER = WorkerInfo('a "worker"', "host")
+
+
+@pytest.fixture(scope="module", params=["fakeredis", "redis-server", "valkey-server"])
+def url(request, tmp_path_factory):
+    if request.param == "fakeredis":
+        with EmbeddedRedis(fake=True) as server:
+            yield server.url()
+    else:
+        with servers.Redis(tmp_path_factory.mktemp("redis"), program=need(request.param)) as server:
+            yield server.url
+
+
+@pytest.fixture
+def fleet(url):
+    with connect(url) as connection:
+        connection.flushall()
+        yield Fleet(connection)
+
+
+@pytest.fixture
+def ledger(fleet):
+    return enter(fleet, plan_of([Step()], 2))
+
+
+@pytest.fixture
+def master(ledger):
+    role = MasterLease(ledger, "first")
+    assert role.acquire()
+    return role
+
+
+@pytest.fixture
+def claim(ledger, master):
+    def offer_and_claim(number=1, replaces=""):
+        master.offer([Propose(Offer("map-0-0", number, replaces), (ANY,))])
+        return ledger.claim(new_token(), WORKER, 0)
+
+    return offer_and_claim
+
+
+def expire(ledger, attempt):
+    ledger.redis.delete(ledger.keys.lease(attempt.token))
+
+
+def test_a_late_commit_from_a_revoked_lease_is_refused(ledger, master, claim):
+    stale = claim()
+    expire(ledger, stale)
+    master.carry_out(Revoke(stale, lost=True))
+    fresh = claim(2)
+    assert not ledger.renew(stale, Progress())
+    assert ledger.commit(stale, DONE) is Commit.REFUSED
+    assert ledger.commit(fresh, DONE) is Commit.WON
+
+
+def test_the_first_of_two_attempts_wins(ledger, master, claim):
+    first, backup = claim(), claim(2)
+    assert ledger.commit(backup, DONE) is Commit.WON
+    assert not ledger.renew(first, Progress())
+    assert ledger.commit(first, DONE) is Commit.REFUSED
+    assert [ended.outcome.result for ended in master.read(False).history] == [Ending.DONE, Ending.STOPPED]
+
+
+def test_an_expired_lease_can_be_renewed_until_it_is_revoked(ledger, master, claim):
+    attempt = claim()
+    expire(ledger, attempt)
+    assert master.read(True).snapshot.running[0].progress is None
+    assert ledger.renew(attempt, Progress(0.5))
+    master.carry_out(Revoke(attempt, lost=True))
+    assert master.read(True).snapshot.running[0].progress == Progress(0.5)
+
+
+def test_a_claim_or_a_commit_may_be_sent_twice(ledger, master, claim):
+    attempt = claim()
+    assert ledger.claim(attempt.token, WORKER, 0) == attempt
+    assert [ledger.commit(attempt, DONE) for _ in "12"] == [Commit.WON] * 2
+    assert len(master.read(False).history) == 1
+
+
+def test_an_offer_made_on_old_news_is_dropped(ledger, claim):
+    attempt = claim()
+    assert claim() is NoTask.IDLE
+    ledger.commit(attempt, DONE)
+    assert claim(2) is NoTask.IDLE
+    assert claim(2, replaces=attempt.token).offer.number == 2
+
+
+def test_a_master_that_was_replaced_can_write_nothing(ledger, master):
+    successor = MasterLease(ledger, "second")
+    assert not successor.acquire()
+    ledger.redis.delete(ledger.keys.master)
+    assert successor.acquire()
+    with pytest.raises(Deposed):
+        master.offer([Propose(Offer("map-0-0", 1), (ANY,))])
+    master.finish(ledger.status().failed("by the old master"))
+    assert ledger.status().state == "running"
+
+
+def test_a_late_renewal_does_not_bring_back_a_released_lease(ledger, master):
+    master.release()
+    master.hold()
+    assert MasterLease(ledger, "second").acquire()
+
+
+def test_a_master_notices_that_redis_was_rolled_back(ledger, master):
+    before = ledger.redis.hgetall(ledger.keys.job)
+    master.read(False)
+    ledger.redis.hset(ledger.keys.job, mapping=before)
+    with pytest.raises(Deposed):
+        master.read(False)
+
+
+def test_a_worker_that_is_set_aside_claims_nothing(master, claim):
+    master.carry_out(SetAside(frozenset([WORKER.name])))
+    assert claim() is NoTask.ASIDE
+
+
+def test_an_ended_job_leaves_no_demand_and_no_lasting_key(fleet, ledger, master, claim):
+    assert fleet.demand() == 3
+    ledger.commit(claim(), DONE)
+    master.report(ledger.status(), 2)
+    assert fleet.demand() == 2
+    master.finish(ledger.status().failed("the end"))
+    assert fleet.demand() == 0
+    assert [key for key in fleet.redis.scan_iter() if fleet.redis.ttl(key) == -1] == [b"rq:queues"]
+
+
+def test_a_job_whose_keys_were_evicted_stops_counting_as_demand(fleet, ledger):
+    fleet.redis.delete(ledger.keys.job)
+    assert fleet.heartbeat(WORKER) == (0, [])

@@ -1,0 +1,252 @@
+"""The commit protocol of store/commit.py, small enough to check in every interleaving.
+
+Each process is a generator that yields one atomic step on the store, or a generator to call, and gets the result. The
+invariants hold in every state that can be reached, so they hold whenever any process is paused or killed.
+`python -m tests.output.commit_model` checks the larger scenarios too.
+"""
+
+import itertools
+from dataclasses import dataclass, replace
+
+PARTS = (0, 1)
+
+
+@dataclass(frozen=True)
+class Store:
+    parts: frozenset = frozenset(("old", part) for part in PARTS)
+    success: str | None = "old"  # the run that _SUCCESS lists
+    record: tuple | None = None  # version, committed run, pending run
+    permits: frozenset = frozenset("AB")
+    sources: frozenset = frozenset(itertools.product("AB", PARTS))
+    staged: frozenset = frozenset()  # folders beside the output, by process
+    drafts: frozenset = frozenset()  # of _SUCCESS, by process
+    replaced_by_c: str | None = None  # A and B were submitted when "old" was there, and C is submitted later
+    commits: tuple = ()  # the model's own notes from here on
+    deleted: frozenset = frozenset()
+
+    @property
+    def current(self):
+        return self.success or (self.record and self.record[1])
+
+    def replaced_by(self, run):
+        return {"A": "old", "B": "old", "C": self.replaced_by_c}.get(run)
+
+
+def step(store, me, action, *arguments):
+    """The store after one step, and the step's result."""
+    match action, *arguments:
+        case "read", name:
+            return store, getattr(store, name)
+        case "has permit", run:
+            return store, run in store.permits
+        case "remove", name, items:
+            return replace(store, **{name: getattr(store, name) - set(items)}), None
+        case "cancel", name:
+            return replace(store, **{name: frozenset()}), None
+        case "stage", name:
+            return replace(store, **{name: getattr(store, name) | {me}}), None
+        case ("cancel others",):
+            return replace(store, staged=store.staged & {me}), None
+        case "swap", expected, committed, pending, *commits:
+            if (store.record and store.record[0]) != expected:
+                return store, None
+            version = (expected or 0) + 1
+            return replace(store, record=(version, committed, pending), commits=(*store.commits, *commits)), version
+        case ("withdraw",):
+            return replace(store, success=None), None
+        case "restore", run:
+            if me not in store.drafts:
+                return store, False
+            return replace(store, success=run, drafts=store.drafts - {me}), True
+        case "place", part:
+            if part not in store.sources:
+                return store, part in store.parts
+            return replace(store, parts=store.parts | {part}), True
+        case "exchange", run:
+            if me not in store.staged:
+                return store, False
+            none = frozenset()  # the work files leave with the old folder
+            new = Store(frozenset(parts_of(run)), run, None, none, none, store.staged - {me}, none, store.replaced_by_c)
+            return replace(new, commits=(*store.commits, run), deleted=store.deleted), True
+        case "submit", baseline:
+            sources = store.sources | set(parts_of("C"))
+            return replace(store, permits=store.permits | {"C"}, sources=sources, replaced_by_c=baseline), None
+        case "remove replaced", run:
+            return replace(store, parts=store.parts - set(parts_of(store.replaced_by(run)))), None
+        case "delete run", run:
+            return replace(store, sources=store.sources - set(parts_of(run)), deleted=store.deleted | {run}), None
+    raise AssertionError(action)
+
+
+def parts_of(run):
+    return tuple((run, part) for part in PARTS)
+
+
+def current():
+    if success := (yield "read", "success"):
+        return success
+    record = yield "read", "record"
+    return record and record[1]
+
+
+def may_commit(run):
+    baseline = (yield "read", "replaced_by_c") if run == "C" else "old"
+    return (yield current()) == baseline and (yield "has permit", run)
+
+
+def by_exchange(run, without):
+    yield "stage", "staged"
+    yield ("cancel others",)
+    if (yield "read", "record") or ("second look" not in without and not (yield may_commit(run))):
+        return False
+    return (yield "exchange", run)
+
+
+def in_place(run, without):
+    version, _, pending = (yield "read", "record") or (None, None, None)
+    if not pending:
+        if not (version := (yield "swap", version, (yield current()), run)):
+            return False
+    elif pending != run:
+        if (yield "has permit", pending):
+            return None
+        yield settle(without)
+        return False
+    yield "cancel", "staged"
+    if "cancelling drafts" not in without:
+        yield "cancel", "drafts"
+    if "second look" not in without and not (yield may_commit(run)):
+        return False
+    yield ("withdraw",)
+    for part in parts_of(run):
+        if not (yield "place", part):
+            return None
+    return bool((yield "swap", version, run, None, run))
+
+
+def settle(without):
+    for _ in range(2):  # two processes could take turns at this for ever, so it is cut short, as by a kill
+        version, committed, pending = (yield "read", "record") or (None, None, None)
+        if not version or (pending and (yield "has permit", pending)):
+            return
+        if pending:
+            if "new version" in without or (version := (yield "swap", version, committed, pending)):
+                now = yield current()
+                yield "remove", "sources", parts_of(pending)
+                yield "remove", "parts", parts_of(pending) if now != pending else ()
+                yield "swap", version, now, None
+        elif (yield "read", "success"):
+            return
+        else:
+            yield "remove replaced", committed
+            yield "stage", "drafts"
+            if (yield "read", "record")[0] == version and (yield "restore", committed):
+                return
+    yield ("stop",)
+
+
+def fence(runs, without):
+    yield "remove", "permits", runs
+    if "cancelling folders" not in without:
+        yield "cancel", "staged"
+    yield settle(without)
+
+
+def master(run, exchanges, without):
+    if run == "C":
+        baseline = yield current()
+        yield fence(("A",), without)
+        yield "delete run", "A"
+        yield "submit", baseline
+    for _ in range(2):
+        if not (yield may_commit(run)):
+            break
+        exchanging = exchanges and not (yield "read", "record")
+        if (yield (by_exchange if exchanging else in_place)(run, without)) is not False:
+            break
+    yield fence((run,), without)
+    yield "delete run", run
+
+
+def clean(without):
+    yield fence(("A", "B"), without)
+    for run in "AB":
+        yield "delete run", run
+
+
+class Process:
+    """A generator cannot be copied, so a state is reached again by replay. States with equal frames are one."""
+
+    def __init__(self, start):
+        self._start, self._numbers, self._moves = start, {}, {}
+        self.states = []  # the results that lead to each, and the step that it takes next
+        self._reach(())
+
+    def _reach(self, results):
+        stack, remaining, result, action = [self._start()], list(results), None, ("stop",)
+        while stack:
+            try:
+                yielded = stack[-1].send(result)
+            except StopIteration as end:
+                stack.pop()
+                result = end.value
+                continue
+            if not isinstance(yielded, tuple):
+                stack.append(yielded)
+                result = None
+            elif remaining:
+                result = remaining.pop(0)
+            else:
+                action = yielded
+                break
+        frames = [(each.gi_code, each.gi_frame.f_lasti, *each.gi_frame.f_locals.values()) for each in stack]
+        if (number := self._numbers.setdefault((action, *frames), len(self.states))) == len(self.states):
+            self.states.append((results, action))
+        return number
+
+    def after(self, state, result):
+        if (state, result) not in self._moves:
+            self._moves[state, result] = self._reach((*self.states[state][0], result))
+        return self._moves[state, result]
+
+
+def check(before, store):
+    assert store.current == ("old", *store.commits)[-1], "a reader sees another result than the last committed"
+    assert store.parts >= set(parts_of(store.current)), "the committed result is not whole"
+    assert not store.success or store.parts == set(parts_of(store.success)), "_SUCCESS is beside another run's part"
+    assert before.current in (store.current, store.replaced_by(store.current)), "a commit replaced an unseen result"
+    assert not before.deleted.intersection(store.commits[len(before.commits) :]), "a deleted run committed"
+
+
+def explore(scenario, without=()):
+    """A scenario has words such as `A:exchange`, `B:place` and `clean`. Returns its results, and a count of states."""
+
+    def process(word):
+        run, _, how = word.partition(":")
+        return Process(lambda: master(run, how == "exchange", without) if how else clean(without))
+
+    processes = list(map(process, scenario.split()))
+    waiting = [(Store(), (0,) * len(processes))]
+    seen, steps, results = set(waiting), {}, set()
+    while waiting:
+        store, states = waiting.pop()
+        actions = [each.states[state][1] for each, state in zip(processes, states)]
+        if set(actions) == {("stop",)}:
+            results.add(store.current)
+        for me, action in enumerate(actions):
+            if action == ("stop",):
+                continue
+            if (known := steps.get(key := (store, me, action))) is None:
+                known = steps[key] = step(store, me, *action)
+                check(store, known[0])
+            reached = known[0], (*states[:me], processes[me].after(states[me], known[1]), *states[me + 1 :])
+            if reached not in seen:
+                seen.add(reached)
+                waiting.append(reached)
+    return results, len(seen)
+
+
+if __name__ == "__main__":
+    for first, second, other in itertools.product(("exchange", "place"), ("exchange", "place"), "ABC"):
+        scenario = f"A:{first} {other}:{second} clean"
+        print(scenario, *explore(scenario), flush=True)

@@ -1,0 +1,361 @@
+"""The output commit, interrupted at every step: by exchange, in place on a disk, and on S3."""
+
+import itertools
+import os
+import shutil
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import duckdb
+import pandas
+import pytest
+
+import redmr
+from redmr import store
+from redmr.cli.folders import _clean
+from redmr.client.local import LocalRun
+from redmr.master.steward import Steward
+from redmr.output import contents, exchange, manifest
+from redmr.planning import listing
+from redmr.planning.admission import Request
+from redmr.planning.planner import prepare
+from redmr.worker.process.inspection import inspect
+from tests.output import commit_model
+from tests.project import counted
+
+
+class Crash(BaseException):
+    pass
+
+
+@pytest.fixture(params=["exchange", "in place", "s3"])
+def root(request, tmp_path, monkeypatch):
+    if request.param == "in place":  # as on NFS
+        monkeypatch.setattr(exchange, "_exchange", lambda *_: os.readlink("/"))
+    return request.getfixturevalue("bucket") if request.param == "s3" else str(tmp_path)
+
+
+@pytest.fixture
+def ready(fork_server, monkeypatch):
+    """Runs a job up to its commit, and gives what a master does next. The run then looks dead."""
+
+    def run_tasks(output, value, resume=False, format="tsv"):
+        pairs, target = redmr.Pairs((n, value) for n in range(6)), {"path": output, "format": format}
+        job = redmr.Job(input=pairs, output=target, reducer="sum", reducers=2, split_size="1MB")
+        plan, held = (
+            prepare(job, Request(output, overwrite=True, resume=resume), partial(inspect, fork_server)).plan,
+            [],
+        )
+        with monkeypatch.context() as patch:
+            patch.setattr(Steward, "publish", lambda self, *arguments: held.extend(arguments) or arguments[-1])
+            LocalRun(plan, "/").run()
+        store.at(output).remove([Steward(plan.run).space.live])
+        return lambda: Steward(plan.run).take_over_publishing() or Steward(plan.run).publish(*held)
+
+    return run_tasks
+
+
+def interrupted(publish, output, step, action):
+    """Publish, and do something just before the step-th change to the store. None if there are fewer changes."""
+    steps, done = itertools.count(), []
+    changes = [(store.at(output), name) for name in ("write", "swap", "move", "remove", "remove_tree")]
+    changes += [(os, "rename"), (exchange, "_exchange"), (shutil, "rmtree")]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(store.at(output), "concurrency", 1)
+        for owner, name in changes:
+
+            def wrapper(*arguments, original=getattr(owner, name), **options):  # noqa: B008
+                if done == [False]:
+                    return original(*arguments, **options)
+                assert_whole(output)
+                if next(steps) == step:
+                    done.append(False)
+                    action()
+                    done[0] = True
+                return original(*arguments, **options)
+
+            patch.setattr(owner, name, wrapper)
+        status = publish()
+    return status if done else None
+
+
+def names_in(output):
+    return {file.url.removeprefix(f"{output}/") for file in store.at(output).walk(output)}
+
+
+def assert_whole(output):
+    """redmr's readers see one whole result, and so does anyone who goes by _SUCCESS. Returns its value."""
+    files = listing.find(output)
+    values = [line.split("\t")[1] for file in files for line in store.at(output).read(file.url).decode().splitlines()]
+    assert len(values) == 6 and len(set(values)) == 1
+    if "_SUCCESS" in (names := names_in(output)):
+        assert {f"{output}/{name}" for name in names if name[0] != "_"} == {file.url for file in files}
+    else:
+        assert [file.url for file in listing.find(f"{output}/part-*")] == [file.url for file in files]
+    return values[0]
+
+
+def assert_only(output, value):
+    assert assert_whole(output) == value
+    assert names_in(output) - {"_manifest"} == {"_SUCCESS", *manifest.read(output).names}
+    assert not store.is_local(output) or not os.path.exists(exchange._staging(output))
+
+
+def every_step(root, ready):
+    """Each step's number, with an output that holds 1s and a run that is about to publish 2s."""
+    for step in itertools.count():
+        output = f"{root}/out{step}"
+        ready(output, 1)()
+        yield step, output, ready(output, 2)
+
+
+def crash():
+    raise Crash
+
+
+def crashes(root, ready):
+    for step, output, publish in every_step(root, ready):
+        try:
+            interrupted(publish, output, step, crash)
+            assert step > 6
+            return
+        except Crash:
+            yield output, publish
+
+
+def test_a_successor_finishes_a_commit_that_crashed_at_any_step(root, ready):
+    for output, publish in crashes(root, ready):
+        assert publish().state == "succeeded"
+        assert_only(output, "2")
+
+
+def test_clean_leaves_one_result_after_a_crash_at_any_step(root, ready):
+    left = set()
+    for output, _ in crashes(root, ready):
+        left.add(value := assert_whole(output))
+        _clean(output, None)
+        assert_only(output, value)
+    assert left == {"1", "2"}
+
+
+def test_resuming_with_other_input_after_a_crash_at_any_step_never_gives_the_old_result(root, ready):
+    for output, _ in crashes(root, ready):
+        if assert_whole(output) == "1":
+            with pytest.raises(redmr.JobError, match="the input has changed"):
+                ready(output, 3, resume=True)
+        else:
+            assert ready(output, 3, resume=True)().state == "succeeded"
+            assert_only(output, "3")
+
+
+@pytest.mark.parametrize("meanwhile", ["clean", "rival", "rival that stops", "successor"])
+def test_a_master_paused_at_any_step_does_no_harm(root, ready, meanwhile):
+    for step, output, publish in every_step(root, ready):
+        action = {
+            "clean": lambda: _clean(output, None),  # noqa: B023
+            "rival": lambda: ready(output, 3)(),  # noqa: B023
+            "rival that stops": lambda: ready(output, 3),  # noqa: B023
+            "successor": publish,
+        }[meanwhile]
+        if not (status := interrupted(publish, output, step, action)):
+            break
+        assert meanwhile != "successor" or status.state == "succeeded"
+        if meanwhile == "rival that stops":
+            _clean(output, None)
+        assert_only(output, "3" if meanwhile == "rival" else "2" if status.state == "succeeded" else "1")
+    assert step > 6
+
+
+def test_of_two_runs_that_are_both_ready_one_commits_wherever_the_first_pauses(root, ready, monkeypatch):
+    for step, output, publish in every_step(root, ready):
+        with monkeypatch.context() as patch:  # as if they had been submitted at the same instant
+            patch.setattr("redmr.output.commit.fence", lambda *_: None)
+            rival, states = ready(output, 3), []
+        if not (status := interrupted(publish, output, step, lambda: states.append(rival().state))):  # noqa: B023
+            break
+        assert sorted([status.state, *states]) == ["failed", "succeeded"]
+        assert assert_whole(output) == ("2" if status.state == "succeeded" else "3")
+        assert "_SUCCESS" in names_in(output)
+
+
+@pytest.mark.parametrize(
+    "scenario",
+    [f"A:{first} {second}" for first in ("exchange", "place") for second in ("clean", "A:place", "B:place", "C:place")]
+    + ["A:exchange A:exchange clean", "A:exchange B:exchange clean", "A:place C:exchange"],
+)
+def test_the_protocol_is_safe_in_every_interleaving(scenario):
+    results, _ = commit_model.explore(scenario)
+    assert {"A", "C"} & results and ("clean" in scenario or "C" in scenario or "old" not in results)
+
+
+@pytest.mark.parametrize(
+    ("without", "scenario"),
+    [
+        ("second look", "A:exchange clean"),
+        ("cancelling folders", "A:exchange clean"),
+        ("new version", "A:place clean"),
+        ("cancelling drafts", "A:place C:place"),
+    ],
+)
+def test_each_step_of_the_protocol_is_needed(without, scenario):
+    with pytest.raises(AssertionError):
+        commit_model.explore(scenario, (without,))
+
+
+KILLED = """
+import itertools, os, sys, redmr
+from redmr.master.steward import Steward
+steps, publish = itertools.count(), Steward.publish
+def audit(event, arguments):
+    if event in ("os.rename", "os.remove") and next(steps) == int(sys.argv[1]):
+        os._exit(9)
+Steward.publish = lambda *arguments: sys.addaudithook(audit) or publish(*arguments)
+redmr.run("job.yaml", overwrite=True, local=True)
+"""
+
+
+@pytest.mark.parametrize("step", [1, 3, 5, 7])
+def test_other_tools_see_one_generation_after_a_kill(project, step):
+    def job(rows):
+        code = f"def rows(offset, line):\n    yield from ((n, 1) for n in range({rows}))"
+        project.job(code, "x\n", mapper="job:rows", reducers=4, output={"path": "out", "format": "parquet"})
+
+    job(1000)
+    project.run("--local")
+    job(2000)
+    project.finish(project.spawn([sys.executable, "-c", KILLED, step]), 9)
+    ((rows,),) = duckdb.sql(f"select count(*) from '{project.out}/*.parquet'").fetchall()
+    assert rows in (1000, 2000) and len(pandas.read_parquet(project.out)) == rows
+    assert project.manifest()["counters"]["output.records"] == rows
+
+
+def test_an_exchange_keeps_the_folders_mode_and_all_that_is_not_ours(tmp_path, ready):
+    real, output = tmp_path / "real", tmp_path / "link"
+    real.mkdir()
+    output.symlink_to(real)
+    ready(str(output), 1)()
+    real.chmod(0o2750)
+    (real / ".keep").write_text("hidden")
+    publish, exchanged = ready(str(output), 2), exchange._exchange
+    (real / "notes").mkdir()
+    (real / "notes/during the run").write_text("mine")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(exchange, "_exchange", lambda *both: (real / "at the last moment").touch() or exchanged(*both))
+        publish()
+    kept = {".keep", "notes/during the run", "at the last moment"}
+    assert names_in(str(real)) == {"_SUCCESS", *kept, *manifest.read(str(real)).names}
+    assert output.is_symlink() and real.stat().st_mode & 0o7777 == 0o2750
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["link", "real"]
+
+
+def test_a_mount_point_is_published_in_place(project):
+    project.job()
+    project.out.mkdir()
+    script = f"mount -t tmpfs none out && {sys.executable} -m redmr run && ls -A . out"
+    if subprocess.run(["unshare", "-m", "true"], capture_output=True).returncode:
+        pytest.skip("this user cannot make a mount namespace")
+    listed = project.finish(project.spawn(["unshare", "-m", "sh", "-c", script])).out().split()
+    assert {"_SUCCESS", "_manifest"} <= set(listed) and ".out.redmr" not in listed
+
+
+def test_a_part_of_another_size_than_its_task_reported_is_not_published(root, ready):
+    output = f"{root}/out"
+    ready(output, 1)()
+    publish = ready(output, 2)
+    part = next(name for name in names_in(output) if "/parts/" in name)
+    store.at(output).write(f"{output}/{part}", b"0\t2\n" * 9)
+    assert "has 36 bytes, but its task wrote" in publish().failure.reason
+    assert assert_whole(output) == "1" and "_SUCCESS" in names_in(output)
+    assert ready(output, 2, resume=True)().state == "succeeded"
+    assert_only(output, "2")
+
+
+def test_a_fast_clock_does_not_take_a_live_run_for_dead(project, bucket, monkeypatch):
+    project.job(
+        "def slow(offset, line):\n    pause('map')\n    yield line, 1", mapper="job:slow", output=f"{bucket}/out"
+    )
+    process = project.start("run")
+    project.paused("map")
+    fast = type("Time", (), {"time": lambda: time.time() + 600, "monotonic": time.monotonic, "sleep": time.sleep})
+    monkeypatch.setattr(contents, "time", fast)
+    assert "left alone" in _clean(f"{bucket}/out", None)
+    project.release("map")
+    project.finish(process)
+
+
+def test_a_users_own_files_under_the_work_folder_are_kept(project):
+    project.job()
+    project.run("--local")
+    notes = project.write("out/_redmr/notes/x.txt", "mine")
+    assert "did not write (_redmr/notes/x.txt)" in project.refused("--overwrite")
+    project.redmr("clean", "out")
+    assert notes.read_text() == "mine"
+
+
+@pytest.mark.parametrize("command", [["run", "--overwrite"], ["run", "--resume"], ["clean", "out"]])
+def test_files_that_a_power_cut_left_empty_block_nothing(project, command):
+    project.job(
+        "def flaky(offset, line):\n    assert marked('fixed')\n    yield from words(offset, line)", mapper="job:flaky"
+    )
+    project.fails("--local")
+    for path in project.out.glob("_redmr/*/*"):
+        if path.is_file():
+            path.write_bytes(b"")
+    (project.marks / "fixed").touch()
+    project.redmr(*command)
+    assert not (project.out / "_redmr").exists()
+    assert command[0] == "clean" or project.lines() == counted()
+
+
+@pytest.mark.parametrize("source", ["data", "data/**", "d*"])
+def test_a_store_inside_the_input_is_refused(project, source):
+    project.job(input=source)
+    assert "the store data/work is inside the input" in project.refused("--store", "data/work")
+    assert project.run("--local", "--store", "data/_work")["state"] == "succeeded"
+
+
+def test_a_checkpoint_that_cannot_be_saved_is_logged_and_tried_again(run, monkeypatch, caplog):
+    files, failures, saved = store.at("/"), [OSError(28, "No space left on device")] * 2, []
+
+    def write(url, *rest, original=files.write, **options):
+        if url.endswith("/checkpoint"):
+            if failures:
+                raise failures.pop()
+            saved.append(url)
+        original(url, *rest, **options)
+
+    def mapper(key, value):
+        deadline = time.monotonic() + 30
+        while key and not sys.modules["builtins"].saved and time.monotonic() < deadline:
+            time.sleep(0.02)
+        yield key, value
+
+    monkeypatch.setattr(files, "write", write)
+    monkeypatch.setattr("builtins.saved", saved, raising=False)
+    run(input=redmr.Pairs([(0, 0), (1, 1)]), mapper=mapper)
+    assert saved and caplog.text.count("cannot save its checkpoint: [Errno 28] No space left on device") == 1
+
+
+def test_of_writers_that_race_to_swap_exactly_one_wins(root):
+    files, version = store.at(root), None
+    for round_number in range(20):
+
+        def swap(number, expected=version, width=round_number):
+            return files.swap(f"{root}/file", b"%d" % number + b" " * width, expected, f"{root}/drafts")
+
+        with ThreadPoolExecutor(4) as pool:
+            won = list(pool.map(swap, range(4)))
+        (version,) = filter(None, won)
+        assert int(files.read(f"{root}/file")) == won.index(version)
+
+
+def test_two_runs_at_once_leave_one_whole_output(project):
+    project.job("def own(offset, line):\n    yield line, task.params['who']", mapper="job:own")
+    runs = [project.start("run", "--param", f"who={who}") for who in (0, 1)]
+    statuses = [process.wait() for process in runs]
+    assert statuses.count(0) == 1
+    assert {line.split("\t")[1] for line in project.lines()} == {str(statuses.index(0))}
+    project.assert_tidy()

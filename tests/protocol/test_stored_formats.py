@@ -1,0 +1,42 @@
+"""What a release stored must open in every later one. The samples are never made again; a new version adds its own."""
+
+import os
+import shutil
+from datetime import date
+from decimal import Decimal
+from pathlib import Path
+
+import pytest
+
+from redmr import JobError
+from redmr.output import manifest
+
+SAMPLES = Path(__file__).parent.parent / "samples"
+
+
+def test_a_version_1_manifest_and_its_pairs(run):
+    assert manifest.read(str(SAMPLES / "output-1")).counters["output.records"] == 3
+    pairs = list(run(input={"path": SAMPLES / "output-1", "format": "pairs"}).pairs())
+    assert pairs == [(1, {"a": [1.5]}), ("two", (b"x", None)), ((date(2030, 1, 2),), Decimal("0.1"))]
+
+
+def test_a_version_1_checkpoint_resumes(project):
+    """Its last map task had failed, so the new one must hash its keys as the three old ones did."""
+    shutil.copytree(SAMPLES / "checkpoint-1", project.folder, dirs_exist_ok=True)
+    os.utime(project.folder / "words.txt", ns=(10**18, 10**18))
+    for name in ("plan", "fingerprint", "status"):
+        (path,) = project.out.glob(f"_redmr/*/{name}")
+        path.write_text(path.read_text().replace("/FOLDER", str(project.folder)))
+    assert project.run("--resume", env={"FIXED": "1"})["tasks"]["resumed"] == 3
+    assert project.lines() == [f"{word}\t4" for word in "abcdef"]
+
+
+def test_a_newer_manifest_is_refused_by_name(files):
+    with pytest.raises(JobError, match="written by a newer redmr"):
+        manifest.read(str(files({"_SUCCESS": '{"manifest_version": 2}'})))
+
+
+def test_a_version_1_record_gives_the_result_while_success_is_withdrawn(run, tmp_path):
+    output = shutil.copytree(SAMPLES / "record-1", tmp_path / "out")
+    assert [line for _, line in run(input=output).pairs()] == ["old\t1"]
+    assert manifest.read_record(str(output))[0].pending.manifest.counters["output.records"] == 2

@@ -1,0 +1,45 @@
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+JOBS = Path(__file__).parents[2] / "jobs"
+WORDS = "and 2|boats 2|by 1|comes 1|follow 1|go 1|goes 2|gulls 1|in 2|lamp 1|night 1|out 2|the 7|tide 2|turns 1"
+ANSWERS = {
+    "wordcount": WORDS.replace(" ", "\t").split("|"),
+    "grep": ["xyz comes last", "plot the xyz axes"],
+    "sort": ["2029-12-31 stocktake", "2029-12-31 party", "2030-02-14 roses", "2031-07-04 fireworks"],
+    "sessions": ["u1\t2", "u2\t1"],
+    "url_frequency": ["/\t1", "/docs\t2"],
+    "reverse_links": ['a.example\t["c.example"]', 'b.example\t["a.example"]', 'c.example\t["a.example","b.example"]'],
+    "term_vectors": [
+        'shop.bakery.example\t{"flour":2,"yeast":1}',
+        'www.bakery.example\t{"bread":3,"cake":2}',
+        'www.garage.example\t{"tyres":2,"oil":1}',
+    ],
+    "inverted_index": ['fox\t["one.txt"]', 'hen\t["two.txt"]', 'red\t["one.txt","two.txt"]'],
+    "join": ["key,city,cents", "A8,Lyon,400", 'A7,"Portland, OR",1250'],
+    "top_n": ["rain\t3", "wind\t2"],
+    "sqlite_reader": ["east\t80", "north\t750", "south\t200"],
+    "awk_streaming": ["tick\t3", "tock\t2"],
+}
+
+
+@pytest.mark.parametrize("name", [path.parent.name for path in sorted(JOBS.glob("*/job.yaml"))])
+def test_an_example_gives_its_answer(project, name):
+    shutil.copytree(JOBS / name, project.folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("out"))
+    if name == "sqlite_reader":
+        project.finish(project.spawn([sys.executable, "shop.py"]))
+    project.run()
+    assert project.redmr("cat", "out").out().splitlines() == ANSWERS[name]
+
+
+def test_pagerank_follows_its_formula(project):
+    ranks = dict.fromkeys("abcd", 1.0)
+    for _ in range(3):
+        shares = {"a": ranks["c"], "b": ranks["a"] / 2, "c": ranks["a"] / 2 + ranks["b"] + ranks["d"], "d": 0}
+        ranks = {page: 0.15 + 0.85 * share for page, share in shares.items()}
+    process = project.spawn([sys.executable, JOBS / "pagerank/pagerank.py", JOBS / "pagerank/data", 3])
+    printed = map(str.split, project.finish(process).out().splitlines())
+    assert {page: float(rank) for page, rank in printed} == pytest.approx(ranks)
