@@ -11,10 +11,11 @@ from typing import Any
 
 import click
 
-from redmr import formats, store
+from redmr import store
 from redmr.cli import options
 from redmr.client.launch import Options
 from redmr.errors import JobError
+from redmr.formats.registry import output_format, output_format_of
 from redmr.job.model import Job
 from redmr.output import commit, contents, manifest
 from redmr.protocol.plan import Run
@@ -44,7 +45,7 @@ def cat(output: str, unpickle: bool) -> None:
         raise JobError(f"the job has no {extra}; it has {', '.join(found.outputs) or 'no named output'}")
     entries = [entry for entry in found.extras if entry.name.startswith(f"{extra}/")] if extra else found.files
     for number, entry in enumerate(entries):
-        format = formats.format_of(entry.name) if extra else found.format
+        format = output_format_of(entry.name) if extra else output_format(found.format)
         print_part(f"{root}/{entry.name}", entry.bytes, format, sys.stdout.buffer, first=not number, unpickle=unpickle)
     sys.stdout.flush()
 

@@ -120,9 +120,9 @@ def _fix_hash_seed() -> None:
 
 
 def _run_locally(job: Job, chosen: Options, task: str | None, pdb: bool, as_json: bool) -> None:
-    from redmr.formats import tsv
+    from redmr.formats.printing import pair_printer
 
-    printer = tsv.Writer(sys.stdout.buffer, job.output)
+    printer = pair_printer(sys.stdout.buffer)
     try:
         with redirect_stdout(sys.stderr) if task or as_json else nullcontext():
             if task:

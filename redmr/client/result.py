@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from redmr import formats, store
+from redmr import store
 from redmr.client.explain import explain
 from redmr.errors import JobError, JobFailed
+from redmr.formats.registry import output_format
 from redmr.output import manifest
 from redmr.protocol.status import Status
 
@@ -29,10 +30,9 @@ class Result:
         """The pairs, as far as the format keeps them: exactly for `pairs`, as strings for `tsv` and `csv`."""
         from redmr.formats.pieces import whole
 
-        if (format := self._committed().format) == "custom":
-            raise JobError("redmr cannot read what your own writer wrote; open `result.files`")
+        format = output_format(self._committed().format)
         for url in self.files:
-            yield from formats.module(format).read_back(whole(url, format))
+            yield from format.writer().read_back(whole(url, format.name))
 
     def _committed(self) -> manifest.Manifest:
         if not self._manifest:

@@ -1,17 +1,18 @@
 """A map task's input, from files or from the step before, as records or as tables."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import msgspec
 
-from redmr import formats, settings, store
+from redmr import settings, store
 from redmr.columns import frames
 from redmr.columns.block import Block
 from redmr.errors import DataError
 from redmr.execute.work import Work, missing
-from redmr.formats import pairs
+from redmr.formats import registry
+from redmr.formats.blocks import block_records, block_table
 from redmr.formats.pieces import Batch, Piece, Records
 from redmr.job.model import Input
 from redmr.protocol.wire import ShuffleFile
@@ -46,17 +47,21 @@ class FileFeed:
     def size(self) -> int:
         return self.piece.size
 
+    @property
+    def format(self) -> registry.InputFormat:
+        return registry.input_format(self.piece.format)
+
     def records(self) -> Iterator[Records]:
-        return self._read("records")
+        return self._read(lambda: self.format.reader().records(self.piece, self.source))
 
     def tables(self) -> Iterator[Batch]:
-        return self._read("tables")
+        return self._read(lambda: self.format.reader().tables(self.piece, self.source))
 
-    def _read(self, form: str) -> Iterator[Any]:
+    def _read(self, stream: Callable[[], Iterator[Any]]) -> Iterator[Any]:
         try:
-            yield from getattr(formats.module(self.piece.format), form)(self.piece, self.source)
+            yield from stream()
         except (FileNotFoundError, PermissionError) as error:
-            if self.piece.format == "custom":
+            if self.format is registry.CUSTOM_INPUT:
                 raise
             if isinstance(error, PermissionError):
                 raise DataError(f"cannot read {self.path}: {error.strerror}") from None
@@ -90,10 +95,10 @@ class StepFeed:
         return ((frames.decode(frame), len(frame[1])) for frame in fetch)
 
     def records(self) -> Iterator[Records]:
-        return (pairs.block_records(*found) for found in self.blocks())
+        return (block_records(*found) for found in self.blocks())
 
     def tables(self) -> Iterator[Batch]:
-        return (pairs.block_table(*found) for found in self.blocks())
+        return (block_table(*found) for found in self.blocks())
 
 
 def of_split(work: Work, index: int) -> list[Feed]:

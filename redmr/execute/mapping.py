@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
-from redmr import formats, settings, task
+from redmr import task
 from redmr.columns import tables
 from redmr.columns.block import Block
 from redmr.columns.convert import to_column
@@ -13,6 +13,7 @@ from redmr.execute.collector import Collector, Sink, yielding
 from redmr.execute.feeds import Feed, FileFeed, StepFeed
 from redmr.execute.meter import READ, USER
 from redmr.execute.work import Work
+from redmr.formats.compression import expansion
 from redmr.formats.pieces import Batch, Records
 from redmr.job.kinds import Command
 from redmr.job.model import Input, Step
@@ -85,7 +86,7 @@ class Mapping:
 
     def _map_command(self, mapper: Command, feed: Feed) -> None:
         # As in Hadoop, a file's records come without their offsets.
-        with_keys = not (isinstance(feed, FileFeed) and feed.piece.format in ("text", "jsonl", "csv", "parquet"))
+        with_keys = not (isinstance(feed, FileFeed) and feed.format.keys_are_positions)
         step = self._work.step
         numeric = (step.combiner or step.reducer) in ("sum", "min", "max")
 
@@ -101,7 +102,7 @@ class Mapping:
             self._sink(command.as_numbers(block) if numeric else block)
 
     def _counted(self, feed: Feed, stream: Iterable[Read]) -> Iterator[Read]:
-        ratio = settings.COMPRESSION_RATIO if formats.compression_of(feed.path or "") else 1
+        ratio = expansion(feed.path or "")
         for read in self._meter.timed(READ, stream):
             self._advance(len(read.keys if isinstance(read, Records) else read.table), read.size / ratio)
             yield read

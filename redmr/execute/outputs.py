@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
-from redmr import formats, task
+from redmr import task
 from redmr.columns.block import Block
 from redmr.errors import DataError, Misuse, redact
 from redmr.execute import faults
@@ -15,7 +15,7 @@ from redmr.execute.collector import Collector, Sink
 from redmr.execute.meter import WRITE
 from redmr.execute.thread_pairs import ThreadPairs
 from redmr.execute.work import Work
-from redmr.formats import cells, parts
+from redmr.formats import cells, parts, registry
 from redmr.job.model import NamedOutput
 from redmr.protocol.wire import Written
 
@@ -51,9 +51,9 @@ class Outputs:
 
     def part(self, output: NamedOutput, folder: str = "") -> Sink:
         records = 0
-        compression = parts.outer_compression(output.format, output.compression)
+        compression = parts.file_codec(output)
         stream = self._open(folder, f"part{parts.extension(output)}", compression, lambda: (records, writer.close()))
-        writer = formats.module(output.format).Writer(stream, output)
+        writer = registry.output_format(output.format).writer().open_part(stream, output)
 
         def add(block: Block) -> None:
             nonlocal records

@@ -17,12 +17,13 @@ from typing import Any, TypeVar
 
 import cloudpickle
 
-from redmr import formats, task
+from redmr import task
 from redmr.errors import DataError, Misuse
 from redmr.execute import faults
 from redmr.execute.job_folder import JobFolder
 from redmr.execute.job_threads import JobThreads
 from redmr.execute.randomness import Generators
+from redmr.formats import parts
 from redmr.job.declare import suggestion
 from redmr.job.kinds import Command, is_reference
 from redmr.job.model import Job
@@ -145,17 +146,15 @@ class Program:
         for key, function in job.functions():
             _check_function(key, function)
         for output in (job.output, *job.outputs.values()):
-            if output.schema:
-                importlib.import_module("redmr.formats.tabular").parse_schema(output.schema)
-            if callable(output.format) and not all(hasattr(output.format(), name) for name in ("write", "extension")):
-                raise DataError("format: a writer needs a method write(pairs, file) and an `extension`")
+            parts.check(output)
         splits = {}
         for number, source in enumerate(job.input):
             if callable(source.format):
-                if not all(hasattr(source.format, name) for name in ("splits", "read")):
-                    raise DataError("format: a reader needs the methods splits() and read(split)")
+                from redmr.formats import custom
+
+                custom.check_reader(source.format)
                 with self._outside_tasks():
-                    splits[number] = formats.module("custom").list_splits(source.format, source.path)
+                    splits[number] = custom.list_splits(source.format, str(source.path))
         return Inspected(None, splits)
 
 

@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from redmr import formats, settings
 from redmr.columns.arrays import Column, from_bytes
 from redmr.columns.block import Block
 from redmr.columns.keys import order_bytes
@@ -18,7 +17,8 @@ from redmr.execute import feeds
 from redmr.execute.feeds import Feed, FileFeed, StepFeed
 from redmr.execute.mapping import Mapping
 from redmr.execute.work import Work
-from redmr.formats.pieces import splits_at_bytes
+from redmr.formats.compression import compression_of, expansion
+from redmr.formats.streams import splits_at_bytes
 from redmr.shuffle.partition import range_bounds
 
 _KEYS_PER_PARTITION = 50
@@ -68,15 +68,15 @@ def _windows(inputs: list[Feed], count: int, size: int) -> list[Feed]:
 
 
 def _enterable(feed: FileFeed) -> bool:
-    plain = not formats.compression_of(feed.path) and splits_at_bytes(feed.source.encoding)
-    return plain and feed.piece.format in ("text", "jsonl")
+    plain = not compression_of(feed.path) and splits_at_bytes(feed.source.encoding)
+    return plain and feed.format.line_based
 
 
 class _Thinning:
     """Takes about `limit` bytes of a feed, spread over as much of it as may be read."""
 
     def __init__(self, limit: int, feed: Feed, reach: int) -> None:
-        ratio = settings.COMPRESSION_RATIO if formats.compression_of(feed.path or "") else 1
+        ratio = expansion(feed.path or "")
         self._limit, self._span = limit, max(min(feed.size * ratio, reach), limit)
 
     def __call__(self, stream: Iterator[Any], size_of: Callable[[Any], int]) -> Iterator[Any]:
@@ -101,8 +101,8 @@ def _thinned(feed: Feed, thinning: _Thinning) -> Feed:
 class _ThinFile(FileFeed):
     thinning: _Thinning
 
-    def _read(self, form: str) -> Iterator[Any]:
-        return self.thinning(super()._read(form), lambda read: read.size)
+    def _read(self, stream: Callable[[], Iterator[Any]]) -> Iterator[Any]:
+        return self.thinning(super()._read(stream), lambda read: read.size)
 
 
 @dataclass(frozen=True)

@@ -19,17 +19,16 @@ from redmr.errors import DataError
 from redmr.formats import cells, lines, tabular
 from redmr.formats import csv_layout as layouts
 from redmr.formats.csv_layout import Layout
-from redmr.formats.pieces import Batch, Piece, Records, block_encoding, opened
-from redmr.job.model import Input
+from redmr.formats.pieces import Batch, Piece, Records
+from redmr.formats.protocols import InputOptions, OutputOptions, PartWriter
+from redmr.formats.streams import block_encoding, opened
 from redmr.protocol.units import plural
 
-EXTENSION = "csv"
 
-
-def _blocks(piece: Piece, source: Input, size: int) -> Iterator[tuple[Layout, int, int, bytes]]:
+def _blocks(piece: Piece, options: InputOptions, size: int) -> Iterator[tuple[Layout, int, int, bytes]]:
     """Blocks of whole records, each with its offset and the number of its first line."""
-    with opened(piece, source.encoding) as stream:
-        layout, head = layouts.read_layout(stream, piece, source)
+    with opened(piece, options.encoding) as stream:
+        layout, head = layouts.read_layout(stream, piece, options)
         if not layout:
             return
         start, line = (piece.start, piece.first) if piece.start else (layout.start, layout.line)
@@ -43,11 +42,11 @@ def _blocks(piece: Piece, source: Input, size: int) -> Iterator[tuple[Layout, in
             line += layouts.count_lines(block)
 
 
-def cut(piece: Piece, source: Input, size: int) -> list[Piece]:
+def cut(piece: Piece, options: InputOptions, size: int) -> list[Piece]:
     """Whether a line end is inside quotes depends on all that came before, so the file is scanned once."""
     size = -(-piece.size // -(-piece.size // size))
     starts = [(0, 0)]
-    for layout, offset, line, block in _blocks(piece, source, lines.TABLE_BLOCK):
+    for layout, offset, line, block in _blocks(piece, options, lines.TABLE_BLOCK):
         if offset + len(block) >= starts[-1][0] + size:
             ends, done = layouts.record_ends(block, layout.delimiter), 0
             while (at := np.searchsorted(ends, max(starts[-1][0] + size - offset, done + 1))) < len(ends):
@@ -125,22 +124,22 @@ def _parse_each(layout: Layout, offset: int, line: int, block: bytes, encoding: 
     yield good
 
 
-def records(piece: Piece, source: Input) -> Iterator[Records]:
-    for layout, offset, line, block in _blocks(piece, source, lines.RECORD_BLOCK):
-        if parsed := _parse(block, layout, block_encoding(source)):
+def records(piece: Piece, options: InputOptions) -> Iterator[Records]:
+    for layout, offset, line, block in _blocks(piece, options, lines.RECORD_BLOCK):
+        if parsed := _parse(block, layout, block_encoding(options)):
             table, starts = parsed
             yield Records((starts + offset).tolist(), tabular.rows(table), len(block))
         else:
-            yield from _parse_each(layout, offset, line, block, block_encoding(source))
+            yield from _parse_each(layout, offset, line, block, block_encoding(options))
 
 
-def tables(piece: Piece, source: Input) -> Iterator[Batch]:
-    for layout, offset, line, block in _blocks(piece, source, lines.TABLE_BLOCK):
-        if parsed := _parse(block, layout, block_encoding(source)):
+def tables(piece: Piece, options: InputOptions) -> Iterator[Batch]:
+    for layout, offset, line, block in _blocks(piece, options, lines.TABLE_BLOCK):
+        if parsed := _parse(block, layout, block_encoding(options)):
             table = parsed[0]
         else:
             rows = []
-            for found in _parse_each(layout, offset, line, block, block_encoding(source)):
+            for found in _parse_each(layout, offset, line, block, block_encoding(options)):
                 if found.problem:
                     raise DataError(f"{piece.file.url}, {found.problem}")
                 rows += found.values
@@ -159,7 +158,7 @@ def _quoted(column: Column) -> Column:
 
 
 def write_tables(
-    file: BinaryIO, schema: Any, parts: Iterator[Any], compression: str | None, header: bool = True
+    file: BinaryIO, schema: Any, tables: Iterator[Any], compression: str | None, header: bool = True
 ) -> None:
     def write(row_cells: list[Column]) -> None:
         separated = [part for column in row_cells for part in (b",", _quoted(column))]
@@ -167,17 +166,17 @@ def write_tables(
 
     if header:
         write([to_column([name]) for name in schema.names])
-    for table in parts:
+    for table in tables:
         write([cells.bare_cells(widen(column)) for column in table.columns])
 
 
-def read_tables(piece: Piece) -> tuple[Any, Iterator[Any]]:
+def read_tables(part: Piece) -> tuple[Any, Iterator[Any]]:
     """The schema and the rows of one of our own parts, exactly as they were written."""
 
     def blocks() -> Iterator[bytes]:
-        with opened(piece) as stream:
+        with opened(part) as stream:
             last_end = partial(layouts.last_record_end, delimiter=",")
-            yield from (block for _, block in lines.record_blocks(stream, piece, 0, b"", lines.TABLE_BLOCK, last_end))
+            yield from (block for _, block in lines.record_blocks(stream, part, 0, b"", lines.TABLE_BLOCK, last_end))
 
     remaining = blocks()
     first = next(remaining)
@@ -197,5 +196,13 @@ def read_tables(piece: Piece) -> tuple[Any, Iterator[Any]]:
     return schema, map(parse, filter(None, chain([first[header_end:]], remaining)))
 
 
-Writer = partial(tabular.Writer, write_tables=write_tables, as_text=True)
-read_back = partial(tabular.read_back, read_tables)
+def open_part(file: BinaryIO, options: OutputOptions) -> PartWriter:
+    return tabular.TablePartWriter(file, options, write_tables, as_text=True)
+
+
+def read_back(part: Piece) -> Iterator[tuple[Any, Any]]:
+    return tabular.as_pairs(read_tables(part)[1])
+
+
+def print_part(part: Piece, target: BinaryIO, first: bool, unpickle: bool) -> None:
+    write_tables(target, *read_tables(part), None, header=first)

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from redmr import settings
 from redmr.errors import DataError, brief
 from redmr.formats import lines
-from redmr.formats.pieces import Piece, block_encoding
-from redmr.job.model import Input
+from redmr.formats.pieces import Piece
+from redmr.formats.protocols import InputOptions
+from redmr.formats.streams import block_encoding
 
 SKIP_HINT = "if a title is above the header, set the input's `skip_rows`"
 
@@ -75,11 +76,11 @@ def is_blank(record: bytes, delimiter: str) -> bool:
     return not record.strip(b" \t\r\n" + delimiter.encode())
 
 
-def read_layout(stream: BinaryIO, piece: Piece, source: Input) -> tuple[Layout | None, bytes]:
+def read_layout(stream: BinaryIO, piece: Piece, options: InputOptions) -> tuple[Layout | None, bytes]:
     """The layout, or None for a file with no header, and the bytes that were read to find it."""
     head = stream.read(lines.HEAD)
     complete = len(head) < lines.HEAD
-    while not (layout := _layout(head, complete, piece.file.url, source)) and not complete:
+    while not (layout := _layout(head, complete, piece.file.url, options)) and not complete:
         if len(head) > _MAX_HEADER:
             raise DataError(f"{piece.file.url}: found no end to the header in {len(head):,} bytes")
         more = stream.read(len(head))
@@ -87,10 +88,10 @@ def read_layout(stream: BinaryIO, piece: Piece, source: Input) -> tuple[Layout |
     return layout, head
 
 
-def _layout(head: bytes, complete: bool, url: str, source: Input) -> Layout | None:
-    start, line, delimiter = lines.bom_length(head), 1, source.delimiter
+def _layout(head: bytes, complete: bool, url: str, options: InputOptions) -> Layout | None:
+    start, line, delimiter = lines.bom_length(head), 1, options.delimiter
     for found in _LINE.finditer(head, start):
-        if line > source.skip_rows:
+        if line > options.skip_rows:
             if declared := re.fullmatch(rb'"?sep=([ -~\t])"?\s*', found[0]):  # Excel's way to name it
                 delimiter = delimiter or declared[1].decode()
             elif found[0].strip(b" \r\n" + _DELIMITERS.encode()):
@@ -108,9 +109,9 @@ def _layout(head: bytes, complete: bool, url: str, source: Input) -> Layout | No
     bare = _QUOTED.sub(b"x", header)
     spaced = 0 < bare.count(f"{delimiter} ".encode()) == bare.count(delimiter.encode())
     try:
-        names = [name.strip() for name in fields(header.decode(block_encoding(source)), delimiter, spaced)]
+        names = [name.strip() for name in fields(header.decode(block_encoding(options)), delimiter, spaced)]
     except UnicodeDecodeError as error:
-        raise DataError(f"{where}: {lines.undecodable(error, start, source.encoding)}") from None
+        raise DataError(f"{where}: {lines.undecodable(error, start, options.encoding)}") from None
     width = len(names)
     while len(names) > 1 and not names[-1]:
         names.pop()

@@ -12,12 +12,22 @@ from redmr.columns import frames
 from redmr.columns.block import Block
 from redmr.columns.convert import is_pair, snapshot
 from redmr.columns.frames import Spool
-from redmr.errors import DataError, brief
-from redmr.formats import pairs
+from redmr.errors import DataError, JobError, brief
+from redmr.formats.blocks import block_table, in_blocks
 from redmr.formats.pieces import Batch, Piece, Records
-from redmr.job.model import Input, NamedOutput
+from redmr.formats.protocols import InputOptions, OutputOptions, PartWriter
 
 _TABLE_ROWS = 8192
+
+
+def check_reader(reader: Any) -> None:
+    if not all(hasattr(reader, name) for name in ("splits", "read")):
+        raise DataError("format: a reader needs the methods splits() and read(split)")
+
+
+def check_writer(writer: Any) -> None:
+    if not all(hasattr(writer(), name) for name in ("write", "extension")):
+        raise DataError("format: a writer needs a method write(pairs, file) and an `extension`")
 
 
 def list_splits(reader: Any, path: str) -> list[tuple[bytes, tuple[str, ...]]]:
@@ -29,32 +39,40 @@ def list_splits(reader: Any, path: str) -> list[tuple[bytes, tuple[str, ...]]]:
     return found
 
 
-def _read(piece: Piece, source: Input) -> Iterator[tuple[Any, Any]]:
+def _read(piece: Piece, options: InputOptions) -> Iterator[tuple[Any, Any]]:
     assert piece.content is not None
     context = task.context
     with context.job_code():
-        for pair in source.format(piece.file.url).read(pickle.loads(piece.content)):
+        for pair in options.format(piece.file.url).read(pickle.loads(piece.content)):
             context.exit_if_forked()
             if not is_pair(pair):
                 raise DataError(f"the reader must yield (key, value) pairs, not {brief(pair)}")
             yield pair[0], pair[1]
 
 
-def records(piece: Piece, source: Input) -> Iterator[Records]:
+def records(piece: Piece, options: InputOptions) -> Iterator[Records]:
     """One at a time: a reader may be slow, and may yield the same object again with other content."""
-    return (Records([key], [value], 0, "key") for key, value in _read(piece, source))
+    return (Records([key], [value], 0, "key") for key, value in _read(piece, options))
 
 
-def tables(piece: Piece, source: Input) -> Iterator[Batch]:
-    remaining = ((snapshot(key), snapshot(value)) for key, value in _read(piece, source))
-    return (pairs.block_table(block, 0) for block in pairs.in_blocks(remaining, lambda count: _TABLE_ROWS))
+def tables(piece: Piece, options: InputOptions) -> Iterator[Batch]:
+    remaining = ((snapshot(key), snapshot(value)) for key, value in _read(piece, options))
+    return (block_table(block, 0) for block in in_blocks(remaining, lambda count: _TABLE_ROWS))
 
 
-class Writer:
+def open_part(file: BinaryIO, options: OutputOptions) -> PartWriter:
+    return _SpoolingWriter(file, options)
+
+
+def read_back(part: Piece) -> Iterator[tuple[Any, Any]]:
+    raise JobError("redmr cannot read what your own writer wrote; open `result.files`")
+
+
+class _SpoolingWriter:
     """The user's writer pulls its pairs, so they wait in a spool until all are there."""
 
-    def __init__(self, file: BinaryIO, output: NamedOutput) -> None:
-        self._file, self._writer, self._spool = file, output.format(), Spool(8 * 2**20)
+    def __init__(self, file: BinaryIO, options: OutputOptions) -> None:
+        self._file, self._writer, self._spool = file, options.format(), Spool(8 * 2**20)
 
     def add(self, block: Block) -> None:
         self._spool.add(frames.encode(block))

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, BinaryIO
 
 import msgspec
 import numpy as np
@@ -17,10 +17,9 @@ from redmr.columns.convert import to_column
 from redmr.columns.tables import ordinary
 from redmr.errors import DataError
 from redmr.formats import cells, lines, text
-from redmr.formats.pieces import Batch, Piece, Records, block_encoding
-from redmr.job.model import Input
-
-EXTENSION = "jsonl"
+from redmr.formats.pieces import Batch, Piece, Records
+from redmr.formats.protocols import InputOptions, OutputOptions, PartWriter
+from redmr.formats.streams import block_encoding
 
 _HEAD = 16 * 2**10
 _EMPTY_CELLS = 2**21  # past this, a block becomes two tables
@@ -28,8 +27,8 @@ _EMPTY_CELLS = 2**21  # past this, a block becomes two tables
 _decode = msgspec.json.Decoder().decode
 
 
-def records(piece: Piece, source: Input) -> Iterator[Records]:
-    return _parsed(text.records(piece, source))
+def records(piece: Piece, options: InputOptions) -> Iterator[Records]:
+    return _parsed(text.records(piece, options))
 
 
 def _parsed(decoded: Iterator[Records]) -> Iterator[Records]:
@@ -73,24 +72,24 @@ def _parse_line(line: str) -> Any:
         return json.loads(line.removeprefix("\ufeff"))
 
 
-def tables(piece: Piece, source: Input) -> Iterator[Batch]:
-    for offset, block in lines.line_blocks(piece, source, lines.TABLE_BLOCK):
-        yield from _batches(piece, source, offset, block)
+def tables(piece: Piece, options: InputOptions) -> Iterator[Batch]:
+    for offset, block in lines.line_blocks(piece, options, lines.TABLE_BLOCK):
+        yield from _batches(piece, options, offset, block)
 
 
-def _batches(piece: Piece, source: Input, offset: int, block: bytes) -> Iterator[Batch]:
+def _batches(piece: Piece, options: InputOptions, offset: int, block: bytes) -> Iterator[Batch]:
     """Every name becomes a column with a cell in every row, so Arrow is never left to find a block's names unseen."""
-    utf8 = text.as_utf8(piece, source, offset, block)
+    utf8 = text.as_utf8(piece, options, offset, block)
     schema = _schema_of_head(utf8)
     table = None if schema is None else _arrow_table(utf8, schema)
     if table is None:
-        rows = _rows(piece, text.decoded(offset, block, block_encoding(source)))
+        rows = _rows(piece, text.decoded(offset, block, block_encoding(options)))
         empty = sparse.empty_cells(rows)
         if empty > _EMPTY_CELLS and len(rows) > 1:
             del rows
             middle = block.rfind(b"\n", 0, len(block) // 2) + 1 or block.index(b"\n") + 1
-            yield from _batches(piece, source, offset, block[:middle])
-            yield from _batches(piece, source, offset + middle, block[middle:])
+            yield from _batches(piece, options, offset, block[:middle])
+            yield from _batches(piece, options, offset + middle, block[middle:])
             return
         if empty > settings.MAX_EMPTY_CELLS:
             raise DataError(
@@ -162,10 +161,13 @@ def _rows(piece: Piece, decoded: Iterator[Records]) -> list[dict[str, Any]]:
     return rows
 
 
-class Writer(text.Writer):
-    def cells(self, block: Block) -> list[Any]:
-        return [b'{"key":', cells.json_cells(block.keys), b',"value":', cells.json_cells(block.values), b"}"]
+def _line_cells(block: Block) -> list[Any]:
+    return [b'{"key":', cells.json_cells(block.keys), b',"value":', cells.json_cells(block.values), b"}"]
 
 
-def read_back(piece: Piece) -> Iterator[tuple[Any, Any]]:
-    return ((row["key"], row["value"]) for row in map(_parse_line, text.written_lines(piece)))
+def open_part(file: BinaryIO, options: OutputOptions) -> PartWriter:
+    return text.LineWriter(file, _line_cells)
+
+
+def read_back(part: Piece) -> Iterator[tuple[Any, Any]]:
+    return ((row["key"], row["value"]) for row in map(_parse_line, text.written_lines(part)))

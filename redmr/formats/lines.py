@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from redmr import settings
 from redmr.errors import DataError
-from redmr.formats.pieces import Piece, opened
-from redmr.job.model import Input
+from redmr.formats.pieces import Piece
+from redmr.formats.protocols import InputOptions
+from redmr.formats.streams import opened
 from redmr.protocol.units import show_size
 
 RECORD_BLOCK = 256 * 2**10  # its lines, and what a mapper makes of them, fit in the CPU's cache
@@ -17,7 +18,7 @@ TABLE_BLOCK = 4 * 2**20
 HEAD = 64 * 2**10
 
 
-def cut(piece: Piece, source: Input, size: int) -> list[Piece]:
+def cut(piece: Piece, size: int) -> list[Piece]:
     """Equal ranges. A line belongs to the range in which it starts, so nothing need be read to cut."""
     count = -(-piece.size // size)
     bounds = [piece.size * number // count for number in range(count + 1)]
@@ -33,9 +34,9 @@ def bom_length(head: bytes) -> int:
     return len(BOM_UTF8) if head.startswith(BOM_UTF8) else 0
 
 
-def line_blocks(piece: Piece, source: Input, size: int) -> Iterator[tuple[int, bytes]]:
+def line_blocks(piece: Piece, options: InputOptions, size: int) -> Iterator[tuple[int, bytes]]:
     """Offsets and blocks of whole lines, each of which ends in a line feed."""
-    with opened(piece, source.encoding) as stream:
+    with opened(piece, options.encoding) as stream:
         head = stream.read(HEAD)
         end_mark, start = line_end(head), bom_length(head)
         if piece.end is not None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -14,11 +13,10 @@ from redmr import settings
 from redmr.columns.sizes import row_sizes, spans
 from redmr.errors import DataError
 from redmr.formats import lines, row_groups, tabular
-from redmr.formats.pieces import Batch, Piece, Records, opened
-from redmr.job.model import Input
+from redmr.formats.pieces import Batch, Piece, Records
+from redmr.formats.protocols import InputOptions, OutputOptions, PartWriter
+from redmr.formats.streams import opened
 from redmr.protocol.units import show_size
-
-EXTENSION = "parquet"
 
 _ROW_GROUP = 32 * 2**20  # in memory; a later job splits the file no finer than this
 _READ_AHEAD = 64 * 2**20  # shared among the columns, each of which has a buffer of its own
@@ -47,7 +45,7 @@ def _row_groups(piece: Piece, metadata: Any) -> Iterator[tuple[int, int, int, An
         first += group.num_rows
 
 
-def cut(piece: Piece, source: Input, size: int) -> list[Piece]:
+def cut(piece: Piece, options: InputOptions, size: int) -> list[Piece]:
     starts = [0]
     with _parquet(replace(piece, end=0)) as (file, _):
         for _, _, position, _ in _row_groups(piece, file.metadata):
@@ -95,19 +93,19 @@ def _too_large(piece: Piece, row: int) -> DataError:
     )
 
 
-def records(piece: Piece, source: Input) -> Iterator[Records]:
+def records(piece: Piece, options: InputOptions) -> Iterator[Records]:
     for first, table, size in _batches(piece, lines.RECORD_BLOCK):
         yield Records(list(range(first, first + len(table))), tabular.rows(table), size, "row")
 
 
-def tables(piece: Piece, source: Input) -> Iterator[Batch]:
+def tables(piece: Piece, options: InputOptions) -> Iterator[Batch]:
     return (Batch(table, f"row {first}", size) for first, table, size in _batches(piece, lines.TABLE_BLOCK))
 
 
-def write_tables(file: BinaryIO, schema: Any, parts: Iterator[Any], compression: str | None) -> None:
+def write_tables(file: BinaryIO, schema: Any, tables: Iterator[Any], compression: str | None) -> None:
     with pq.ParquetWriter(file, schema, compression=compression or "snappy") as writer:
         held, size = [], 0
-        for table in parts:
+        for table in tables:
             held.append(table)
             if (size := size + table.nbytes) >= _ROW_GROUP:
                 writer.write_table(pa.concat_tables(held))
@@ -116,10 +114,20 @@ def write_tables(file: BinaryIO, schema: Any, parts: Iterator[Any], compression:
             writer.write_table(pa.concat_tables(held))
 
 
-def read_tables(piece: Piece) -> tuple[Any, Iterator[Any]]:
-    with _parquet(replace(piece, end=0)) as (file, _):
-        return file.schema_arrow, (table for _, table, _ in _batches(piece, lines.TABLE_BLOCK))
+def read_tables(part: Piece) -> tuple[Any, Iterator[Any]]:
+    with _parquet(replace(part, end=0)) as (file, _):
+        return file.schema_arrow, (table for _, table, _ in _batches(part, lines.TABLE_BLOCK))
 
 
-Writer = partial(tabular.Writer, write_tables=write_tables, as_text=False)
-read_back = partial(tabular.read_back, read_tables)
+def open_part(file: BinaryIO, options: OutputOptions) -> PartWriter:
+    return tabular.TablePartWriter(file, options, write_tables, as_text=False)
+
+
+def read_back(part: Piece) -> Iterator[tuple[Any, Any]]:
+    return tabular.as_pairs(read_tables(part)[1])
+
+
+def print_part(part: Piece, target: BinaryIO, first: bool, unpickle: bool) -> None:
+    from redmr.formats import csv
+
+    csv.write_tables(target, *read_tables(part), None, header=first)

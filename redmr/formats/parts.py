@@ -5,24 +5,35 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, BinaryIO, cast
 
-from redmr import formats, store
-from redmr.formats import pieces
-from redmr.job.model import NamedOutput
-
-_SUFFIXES = {compression: suffix for suffix, compression in formats.COMPRESSIONS.items()}
-
-
-def outer_compression(format: Any, compression: str | None) -> str | None:
-    """Parquet compresses inside the file."""
-    return compression if compression in _SUFFIXES and format != "parquet" else None
+from redmr import store
+from redmr.formats import streams
+from redmr.formats.compression import SUFFIXES
+from redmr.formats.protocols import OutputOptions
+from redmr.formats.registry import output_format
 
 
-def extension(output: NamedOutput) -> str:
-    if formats.name_of(output.format) == "custom":
-        own = str(output.format().extension).lstrip(".")
-    else:
-        own = formats.module(output.format).EXTENSION
-    return f".{own}{_SUFFIXES.get(outer_compression(output.format, output.compression) or '', '')}"
+def check(options: OutputOptions) -> None:
+    """Refuse a schema or a user's writer that would fail every task."""
+    if options.schema:
+        from redmr.formats.schemas import parse_schema
+
+        parse_schema(options.schema)
+    if callable(options.format):
+        from redmr.formats.custom import check_writer
+
+        check_writer(options.format)
+
+
+def file_codec(options: OutputOptions) -> str | None:
+    """The codec that the whole of each part goes through, if any."""
+    inside = output_format(options.format).compressed_inside
+    return options.compression if options.compression in SUFFIXES and not inside else None
+
+
+def extension(options: OutputOptions) -> str:
+    own = output_format(options.format).extension or str(options.format().extension).lstrip(".")
+    codec = file_codec(options)
+    return f".{own}{SUFFIXES[codec] if codec else ''}"
 
 
 class Counted(io.RawIOBase):
@@ -52,5 +63,5 @@ def creating(url: str, compression: str | None) -> Iterator[tuple[BinaryIO, Coun
     """A stream to write a part to, and what counts its bytes in the store."""
     with store.at(url).create(url, durable=True) as file:
         counted = Counted(file)
-        with pieces.compressed(cast(BinaryIO, counted), compression, "wb") as stream:
+        with streams.compressed(cast(BinaryIO, counted), compression, "wb") as stream:
             yield cast(BinaryIO, Counted(stream)), counted

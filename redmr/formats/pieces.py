@@ -1,30 +1,14 @@
-"""A piece is the part of one file that belongs to a split."""
+"""What a reader takes and gives. A piece is the part of one file that belongs to a split."""
 
-import bz2
-import codecs
-import gzip
-import io
-import lzma
-import sys
-import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
-from typing import Any, BinaryIO, cast
+from typing import Any
 
 from msgspec import Struct
 
 from redmr import store
 from redmr.errors import DataError
-from redmr.formats import compression_of
-from redmr.job.model import Input
 from redmr.store import File
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 SPLITS_PER_PAGE = 500  # of the plan's list of splits; a worker reads the page that it needs
 
@@ -67,42 +51,6 @@ class Batch:
     table: Any
     place: str
     size: int
-
-
-@cache
-def splits_at_bytes(encoding: str) -> bool:
-    """Whether a line end or a quote can be found without decoding what comes before it."""
-    return '\r\n,"'.encode(encoding) == b'\r\n,"' and not encoding.startswith(("iso2022", "utf-7", "hz"))
-
-
-def block_encoding(source: Input) -> str:
-    """The encoding of what `opened` gives."""
-    return source.encoding if splits_at_bytes(source.encoding) else "utf-8"
-
-
-def compressed(file: BinaryIO, compression: str | None, mode: str) -> BinaryIO:
-    """The file through its codec. Closing the result leaves a compressed file's own stream open."""
-    if compression == "gzip":  # with no name or time in its header, so that the bytes repeat
-        return cast(BinaryIO, gzip.GzipFile("", mode, 4, file, mtime=0))
-    codec: Any = {"bz2": bz2.BZ2File, "xz": lzma.LZMAFile, "zstd": zstd.ZstdFile}.get(compression or "")
-    return cast(BinaryIO, codec(file, mode)) if codec else file
-
-
-@contextmanager
-def opened(piece: Piece, encoding: str = "utf-8") -> Iterator[BinaryIO]:
-    """A piece's file, decompressed, and as UTF-8 if its own encoding cannot be split."""
-    url, span = piece.file.url, range(piece.start, piece.start + piece.size)
-    compression = compression_of(url) if piece.file.size else None
-    with store.at(url).open(piece.file, span) if piece.content is None else io.BytesIO(piece.content) as raw:
-        stream = compressed(raw, compression, "rb")
-        try:
-            yield stream if splits_at_bytes(encoding) else cast(BinaryIO, codecs.EncodedFile(stream, "utf-8", encoding))
-        except UnicodeError as error:
-            raise DataError(f"{url} is not {encoding} ({error}); set the input's `encoding:`") from None
-        except (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
-            if not compression or getattr(error, "errno", None):
-                raise
-            raise DataError(f"{url} is truncated, or is not {compression}: {error}") from None
 
 
 def whole(url: str, format: str) -> Piece:

@@ -1,30 +1,28 @@
-"""One part of an output as text, for `redmr cat`."""
+"""An output as text, for `redmr cat` and `redmr run --task`."""
 
 import shutil
 from typing import BinaryIO
 
-from redmr import formats
 from redmr.errors import DataError
-from redmr.formats import pieces
-from redmr.job.model import NamedOutput
+from redmr.formats import pieces, streams
+from redmr.formats.protocols import PartWriter
+from redmr.formats.registry import OutputFormat
 
 
-def print_part(url: str, size: int, format: str, target: BinaryIO, first: bool, unpickle: bool) -> None:
-    """A table's header is printed only with its `first` part."""
-    piece = pieces.whole(url, format)
-    if piece.size != size:
-        raise DataError(f"{url} has {piece.size:,} bytes, and had {size:,} when it was committed")
-    if format == "pairs":
-        from redmr.columns.convert import has_pickles
-
-        writer = formats.module("tsv").Writer(target, NamedOutput())
-        for block, _ in formats.module("pairs").blocks(piece):
-            if not unpickle and (has_pickles(block.keys.type) or has_pickles(block.values.type)):
-                raise DataError(f"{url} holds pickles, which can run code; if you trust it, add --unpickle")
-            writer.add(block)
-    elif format in ("csv", "parquet"):
-        schema, tables = formats.module(format).read_tables(piece)
-        formats.module("csv").write_tables(target, schema, tables, None, header=first)
+def print_part(url: str, size: int, format: OutputFormat, target: BinaryIO, first: bool, unpickle: bool) -> None:
+    """`size` is what the manifest lists. A table's header is printed only with its `first` part."""
+    part = pieces.whole(url, format.name)
+    if part.size != size:
+        raise DataError(f"{url} has {part.size:,} bytes, and had {size:,} when it was committed")
+    if format.printer:
+        format.printer().print_part(part, target, first, unpickle)
     else:
-        with pieces.opened(piece) as stream:
+        with streams.opened(part) as stream:
             shutil.copyfileobj(stream, target, 2**20)
+
+
+def pair_printer(target: BinaryIO) -> PartWriter:
+    """Prints each pair on a line."""
+    from redmr.formats import text, tsv
+
+    return text.LineWriter(target, tsv.line_cells)

@@ -1,6 +1,6 @@
 """Lines of text in, and values as lines out."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -10,10 +10,9 @@ from redmr.columns.arrays import STRING, content, join_bytes
 from redmr.columns.block import Block
 from redmr.errors import DataError
 from redmr.formats import cells, lines
-from redmr.formats.pieces import Batch, Piece, Records, block_encoding, opened
-from redmr.job.model import Input, NamedOutput
-
-EXTENSION = "txt"
+from redmr.formats.pieces import Batch, Piece, Records
+from redmr.formats.protocols import InputOptions, OutputOptions, PartWriter
+from redmr.formats.streams import block_encoding, opened
 
 
 def line_offsets(offset: int, block: bytes) -> list[int]:
@@ -41,15 +40,15 @@ def decoded(offset: int, block: bytes, encoding: str) -> Iterator[Records]:
         yield Records(offsets, values, len(block))
 
 
-def records(piece: Piece, source: Input) -> Iterator[Records]:
-    for offset, block in lines.line_blocks(piece, source, lines.RECORD_BLOCK):
-        yield from decoded(offset, block, block_encoding(source))
+def records(piece: Piece, options: InputOptions) -> Iterator[Records]:
+    for offset, block in lines.line_blocks(piece, options, lines.RECORD_BLOCK):
+        yield from decoded(offset, block, block_encoding(options))
 
 
-def as_utf8(piece: Piece, source: Input, offset: int, block: bytes) -> bytes:
+def as_utf8(piece: Piece, options: InputOptions, offset: int, block: bytes) -> bytes:
     if block.isascii():
         return block
-    encoding = block_encoding(source)
+    encoding = block_encoding(options)
     try:
         text = block.decode(encoding)
     except UnicodeDecodeError as error:
@@ -57,24 +56,27 @@ def as_utf8(piece: Piece, source: Input, offset: int, block: bytes) -> bytes:
     return block if encoding == "utf-8" else text.encode()
 
 
-def tables(piece: Piece, source: Input) -> Iterator[Batch]:
-    for offset, block in lines.line_blocks(piece, source, lines.TABLE_BLOCK):
-        column = cells.split_lines(without_returns(as_utf8(piece, source, offset, block))).view(STRING)
+def tables(piece: Piece, options: InputOptions) -> Iterator[Batch]:
+    for offset, block in lines.line_blocks(piece, options, lines.TABLE_BLOCK):
+        column = cells.split_lines(without_returns(as_utf8(piece, options, offset, block))).view(STRING)
         yield Batch(pa.table({"line": column}), f"byte {offset}", len(block))
 
 
-class Writer:
-    def __init__(self, file: BinaryIO, output: NamedOutput) -> None:
-        self._file = file
+class LineWriter:
+    """Writes a line for each pair: the columns and constants that `line_cells` gives, end to end."""
 
-    def cells(self, block: Block) -> list[Any]:
-        return [cells.text_cells(block.values, raw_bytes=True)]
+    def __init__(self, file: BinaryIO, line_cells: Callable[[Block], list[Any]]) -> None:
+        self._file, self._line_cells = file, line_cells
 
     def add(self, block: Block) -> None:
-        self._file.write(content(join_bytes(*self.cells(block), b"\n")).data)
+        self._file.write(content(join_bytes(*self._line_cells(block), b"\n")).data)
 
     def close(self) -> str:
         return ""
+
+
+def open_part(file: BinaryIO, options: OutputOptions) -> PartWriter:
+    return LineWriter(file, lambda block: [cells.text_cells(block.values, raw_bytes=True)])
 
 
 def written_lines(piece: Piece) -> Iterator[str]:
@@ -84,5 +86,5 @@ def written_lines(piece: Piece) -> Iterator[str]:
             yield from block.decode(errors="surrogateescape").split("\n")[:-1]
 
 
-def read_back(piece: Piece) -> Iterator[tuple[Any, Any]]:
-    return ((None, line) for line in written_lines(piece))
+def read_back(part: Piece) -> Iterator[tuple[Any, Any]]:
+    return ((None, line) for line in written_lines(part))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, BinaryIO
 
 import pyarrow.compute as pc
 
@@ -11,8 +11,7 @@ from redmr.columns.block import Block
 from redmr.columns.convert import objects
 from redmr.formats import cells, text
 from redmr.formats.pieces import Piece
-
-EXTENSION = "tsv"
+from redmr.formats.protocols import OutputOptions, PartWriter
 
 _ESCAPES = {"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"}  # the backslash goes first
 _ESCAPE_TABLE = str.maketrans(_ESCAPES)
@@ -37,13 +36,16 @@ def _escape(item: Any) -> bytes:
     return cells.to_json(item)
 
 
-class Writer(text.Writer):
-    def cells(self, block: Block) -> list[Any]:
-        return [_escaped(block.keys), b"\t", _escaped(block.values)]
+def line_cells(block: Block) -> list[Any]:
+    return [_escaped(block.keys), b"\t", _escaped(block.values)]
 
 
-def read_back(piece: Piece) -> Iterator[tuple[Any, Any]]:
-    for line in text.written_lines(piece):
+def open_part(file: BinaryIO, options: OutputOptions) -> PartWriter:
+    return text.LineWriter(file, line_cells)
+
+
+def read_back(part: Piece) -> Iterator[tuple[Any, Any]]:
+    for line in text.written_lines(part):
         key, value = line.split("\t")
         yield (_unescape(key), _unescape(value)) if "\\" in line else (key, value)
 

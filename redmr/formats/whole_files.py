@@ -7,8 +7,9 @@ import pyarrow as pa
 from redmr import settings
 from redmr.columns.arrays import BYTES
 from redmr.errors import DataError
-from redmr.formats.pieces import Batch, Piece, Records, opened
-from redmr.job.model import Input
+from redmr.formats.pieces import Batch, Piece, Records
+from redmr.formats.protocols import InputOptions
+from redmr.formats.streams import opened
 from redmr.protocol.units import show_size
 
 
@@ -22,10 +23,10 @@ def _content(piece: Piece) -> bytes:
     return b"".join(parts)
 
 
-def records(piece: Piece, source: Input) -> Iterator[Records]:
+def records(piece: Piece, options: InputOptions) -> Iterator[Records]:
     yield Records([piece.file.url], [_content(piece)], piece.size, unit="")
 
 
-def tables(piece: Piece, source: Input) -> Iterator[Batch]:
+def tables(piece: Piece, options: InputOptions) -> Iterator[Batch]:
     table = pa.table({"path": [piece.file.url], "content": pa.array([_content(piece)], BYTES)})
     yield Batch(table, "its start", piece.size)

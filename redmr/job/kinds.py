@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from redmr.errors import brief, mask_url
+from redmr.formats.registry import LOSSLESS
 from redmr.job.declare import Kind, suggestion
 from redmr.protocol.units import parse_size, parse_time
 
@@ -51,11 +52,11 @@ def _path(value: Any) -> str:
     return path
 
 
-def _source(value: Any) -> str | Pairs:
+def _path_or_pairs(value: Any) -> str | Pairs:
     if not isinstance(value, str | os.PathLike | Pairs):
         raise ValueError(
             f"expected a path, not {brief(value)}; for data in memory use redmr.Pairs(pairs), "
-            "and for a result {'path': result.output, 'format': 'pairs'}"
+            f"and for a result {{'path': result.output, 'format': '{LOSSLESS}'}}"
         )
     return value if isinstance(value, Pairs) else _path(value)
 
@@ -126,18 +127,16 @@ def choice(names: Mapping[str, str]) -> Kind:
     return Kind(read, {"enum": list(names)})
 
 
-def code(*built_in: str, commands: bool = False) -> Kind:
-    """A built-in's name, `module:name`, a Python object, or perhaps a command."""
+def code(*built_in: str, commands: bool = False, refused: Mapping[str, str] | None = None) -> Kind:
+    """A built-in's name, `module:name`, a Python object, or perhaps a command. `refused` maps names to advice."""
 
     def read(value: Any) -> Function:
         if commands and isinstance(value, Mapping):
             return _command(value)
         if any(value is own for own in (sum, min, max)) and value.__name__ in built_in:
             return str(value.__name__)
-        if value == "tsv" and "files" in built_in:
-            raise ValueError(
-                "read TSV as `csv` if it has a header, or as `text`; to chain jobs, write and read `pairs`"
-            )
+        if refused and isinstance(value, str) and value in refused:
+            raise ValueError(refused[value])
         if callable(value) or value in built_in:
             return value  # type: ignore[no-any-return]
         if isinstance(value, str) and _REFERENCE.fullmatch(value):
@@ -154,7 +153,7 @@ def code(*built_in: str, commands: bool = False) -> Kind:
 
 TEXT = Kind(_text, {"type": "string"})
 PATH = Kind(_path, {"type": "string"})
-SOURCE = Kind(_source, {"type": "string"})
+PATH_OR_PAIRS = Kind(_path_or_pairs, {"type": "string"})
 FLAG = Kind(_flag, {"type": "boolean"})
 SIZE = Kind(parse_size, {"type": ["string", "integer"]})
 MEMORY = Kind(_memory, SIZE.schema)

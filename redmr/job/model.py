@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from redmr import settings
+from redmr.formats import registry
 from redmr.job import declare, kinds
 from redmr.job.declare import WrongKey, declared, key, named, section, several
 from redmr.job.kinds import Command, Function, Pairs, code, whole
 
 AGGREGATES = ("sum", "min", "max", "count")
 _MAPPER = code("identity", commands=True)
+_INPUT_FORMAT = code(*registry.INPUTS, refused=registry.ADVICE_FOR_OUTPUT_ONLY)
 _COMPRESSION = kinds.choice(
     {name: name for name in ("gzip", "bz2", "xz", "zstd", "snappy", "none")}
     | {"gz": "gzip", "bzip2": "bz2", "zst": "zstd"}
@@ -27,8 +29,8 @@ def _only_one(holder: object, first: str, second: str) -> None:
 
 @dataclass(frozen=True)
 class Input:
-    path: str | Pairs = key(kinds.SOURCE, "A file, folder, glob or fsspec URL.")
-    format: Any = key(code("text", "jsonl", "csv", "parquet", "files", "pairs"), "By default, from the extension.")
+    path: str | Pairs = key(kinds.PATH_OR_PAIRS, "A file, folder, glob or fsspec URL.")
+    format: Any = key(_INPUT_FORMAT, "By default, from the extension.")
     encoding: str = key(kinds.ENCODING, "Of text, JSON Lines and CSV.", "utf-8")
     mapper: Function | None = key(_MAPPER, "This input's own mapper.")
     batch_mapper: Function | None = key(code(), "This input's own batch mapper.")
@@ -43,15 +45,16 @@ class Input:
 
 @dataclass(frozen=True)
 class NamedOutput:
-    format: Any = key(code("tsv", "text", "jsonl", "csv", "parquet", "pairs"), "How pairs are written.", "tsv")
+    format: Any = key(code(*registry.OUTPUTS), "How pairs are written.", registry.DEFAULT_OUTPUT)
     compression: str | None = key(_COMPRESSION, "By default none, and snappy for Parquet.")
     schema: dict[str, Any] | None = key(named(kinds.ANYTHING), "Columns and their types, for CSV and Parquet.")
 
     def __post_init__(self) -> None:
-        if self.schema and self.format not in ("csv", "parquet"):
-            raise WrongKey("only the csv and parquet formats have a schema", "schema")
-        unfit = {"parquet": ("bz2", "xz"), "pairs": ("gzip", "bz2", "xz", "zstd", "snappy")}
-        if self.compression in unfit.get(self.format, ("snappy",)):
+        format = registry.output_format(self.format)
+        if self.schema and not format.table_writer:
+            names = " and ".join(name for name, other in registry.OUTPUTS.items() if other.table_writer)
+            raise WrongKey(f"only the {names} formats have a schema", "schema")
+        if self.compression not in (None, "none", *format.compressions):
             raise WrongKey(f"the {self.format} format cannot be compressed with {self.compression}", "compression")
 
 
@@ -94,7 +97,7 @@ class Job:
 
     name: str = key(kinds.TEXT, "Shown in status. By default, the folder's name.")
     input: tuple[Input, ...] = key(several(section(Input, "path")), "What to read.", ())
-    output: Output = key(section(Output, "path"), "Where to write.", Output(format="pairs"))
+    output: Output = key(section(Output, "path"), "Where to write.", Output(format=registry.LOSSLESS))
     steps: tuple[Step, ...] = key(several(section(Step)), "Each step's pairs feed the next.", ())
     params: dict[str, Any] = key(named(kinds.ANYTHING), "Free values for the job's code: task.params.", {})
     files: tuple[str, ...] = key(several(kinds.PATH), "Side files shipped to every task: task.file(name).", ())

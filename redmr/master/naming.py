@@ -41,9 +41,9 @@ def _named_files(plan: Plan, wins: list[Ended]) -> Iterator[tuple[str, str, Writ
                 parts[file.folder].append((space.written(win, file), file))
     for folder, files in parts.items():
         if len({file.schema for _, file in files}) > 1:
-            from redmr.formats.unify_schemas import agree  # only now does a master need Arrow
+            from redmr.formats.unify_schemas import unify_parts  # only now does a master need Arrow
 
-            files = agree(files, plan.compressions.get(folder))
+            files = unify_parts(files, plan.compressions.get(folder))
         start, digits = f"{folder}/part" if folder else plan.prefix, max(5, len(str(len(files) - 1)))
         for number, (url, file) in enumerate(files):
             yield f"{start}-{number:0{digits}}-{run_id}{file.name.removeprefix('part')}", url, file

@@ -5,10 +5,12 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from redmr import formats, settings, store
+from redmr import settings, store
 from redmr.errors import JobError
-from redmr.formats import lines
-from redmr.formats.pieces import Piece, splits_at_bytes
+from redmr.formats import lines, registry
+from redmr.formats.compression import compression_of, expansion
+from redmr.formats.pieces import Piece
+from redmr.formats.streams import splits_at_bytes
 from redmr.job.model import Input, Job
 from redmr.planning import listing
 from redmr.protocol.units import show_size
@@ -22,9 +24,9 @@ class Split:
     hosts: tuple[str, ...] = ()
 
 
-def list_pieces(number: int, source: Input, output: str) -> list[Piece]:
+def list_pieces(number: int, input: Input, output: str) -> list[Piece]:
     """A piece for each whole file of one input."""
-    url = str(source.path)
+    url = str(input.path)
     _refuse_overlap(url, output)
     if not (files := listing.find(url)):
         raise JobError(f"the input {store.shown(url)} matches no file{_why_nothing(url)}")
@@ -37,12 +39,15 @@ def list_pieces(number: int, source: Input, output: str) -> list[Piece]:
     else:
         for file in files:
             _refuse_overlap(file.url, output)
-    format = source.format or _format_of(files)
-    if (source.delimiter or source.skip_rows) and format != "csv":
-        raise JobError(f"{store.shown(url)} is read as {format}, so add `format: csv` for `delimiter` or `skip_rows`")
-    if format == "files" and (largest := max(files, key=lambda file: file.size)).size > settings.MAX_RECORD:
+    format = registry.input_format(input.format) if input.format else _format_of(files)
+    if (input.delimiter or input.skip_rows) and not format.takes_delimiter:
+        other = next(name for name, each in registry.INPUTS.items() if each.takes_delimiter)
+        raise JobError(
+            f"{store.shown(url)} is read as {format.name}, so add `format: {other}` for `delimiter` or `skip_rows`"
+        )
+    if format.file_is_one_record and (largest := max(files, key=lambda file: file.size)).size > settings.MAX_RECORD:
         raise JobError(f"{largest.url} is over {show_size(settings.MAX_RECORD)}, the limit for one record")
-    return [Piece(number, format, file) for file in files]
+    return [Piece(number, format.name, file) for file in files]
 
 
 def _why_nothing(url: str) -> str:
@@ -57,19 +62,21 @@ def _refuse_overlap(url: str, output: str, folder_holds_output: bool = True) -> 
         raise JobError(f"the output {store.shown(output)} overlaps the input {store.shown(url)}; choose another folder")
 
 
-def _format_of(files: list[File]) -> str:
-    examples = {formats.format_of(file.url): store.shown(file.url) for file in files}
+def _format_of(files: list[File]) -> registry.InputFormat:
+    examples = {registry.input_format_of(file.url).name: store.shown(file.url) for file in files}
     if len(examples) > 1:
-        kinds = " and ".join(f"{format} ({example})" for format, example in examples.items())
+        kinds = " and ".join(f"{name} ({example})" for name, example in examples.items())
         raise JobError(f"one input has {kinds} files; give it a `format`, or a glob that matches one kind")
-    if "pairs" in examples:
-        raise JobError(f"{examples['pairs']} can hold pickles, which run code; if you trust it, say `format: pairs`")
-    return next(iter(examples))
+    [(name, example)] = examples.items()
+    if registry.INPUTS[name].may_hold_pickles:
+        raise JobError(f"{example} can hold pickles, which run code; if you trust it, say `format: {name}`")
+    return registry.INPUTS[name]
 
 
 def weight(piece: Piece) -> int:
-    packed = piece.format == "parquet" or formats.compression_of(piece.file.url)
-    return piece.size * (settings.COMPRESSION_RATIO if packed else 1)
+    """About how many bytes of records the piece holds."""
+    inside = registry.input_format(piece.format).compressed_inside
+    return piece.size * (settings.COMPRESSION_RATIO if inside else expansion(piece.file.url))
 
 
 def default_split_size(total: int, in_memory: bool) -> int:
@@ -99,23 +106,25 @@ def _cut(job: Job, pieces: list[Piece], size: int, notices: list[str]) -> Iterat
     whole: list[Piece] = []
 
     def cut(piece: Piece) -> list[Piece]:
-        source = job.input[piece.input]
-        if piece.format == "files":
+        input = job.input[piece.input]
+        format = registry.input_format(piece.format)
+        if format.file_is_one_record:
             return [piece]
-        if formats.compression_of(piece.file.url) or not splits_at_bytes(source.encoding):
+        if compression_of(piece.file.url) or not splits_at_bytes(input.encoding):
             whole.append(piece)
             return [piece]
-        cutter = lines if piece.format in ("text", "jsonl") else formats.module(piece.format)
-        return list(cutter.cut(piece, source, size))
+        if format.line_based:
+            return lines.cut(piece, size)
+        return format.cutter().cut(piece, input, size) if format.cutter else [piece]
 
     large = [piece for piece in pieces if piece.size > size]
-    scanned = sum(piece.format not in ("text", "jsonl") for piece in large)
+    scanned = sum(registry.input_format(piece.format).cutter is not None for piece in large)
     parts = ahead(cut, large, min(scanned, 8))
     for piece in pieces:
         yield from next(parts) if piece.size > size else [piece]
     if whole:
         largest = max(whole, key=lambda piece: (piece.size, piece.file.url))
-        why = formats.compression_of(largest.file.url) or job.input[largest.input].encoding
+        why = compression_of(largest.file.url) or job.input[largest.input].encoding
         more = f", nor can {len(whole) - 1:,} more" if len(whole) > 1 else ""
         name = f"{store.shown(largest.file.url)} ({show_size(largest.size)} of {why})"
         notices.append(f"{name} cannot be split{more}: one task reads the whole of such a file")

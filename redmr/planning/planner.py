@@ -10,8 +10,9 @@ from dataclasses import dataclass, field
 import msgspec
 import xxhash
 
-from redmr import formats, store
+from redmr import store
 from redmr.errors import DataError, JobError, RedmrError, StoreError, Unreachable
+from redmr.formats import registry
 from redmr.formats.pieces import SPLITS_PER_PAGE, Piece, StoredSplit
 from redmr.job.kinds import Pairs
 from redmr.job.model import Job
@@ -66,8 +67,8 @@ class _Planner:
         sources = []
         for number, source in enumerate(given.input):
             if isinstance(source.path, Pairs):
-                source = dataclasses.replace(source, path=self.space.pairs(number), format="pairs")
-            elif not _is_custom(source.format) or os.path.exists(store.locate(source.path, given.folder)):
+                source = dataclasses.replace(source, path=self.space.pairs(number), format=registry.LOSSLESS)
+            elif not registry.is_custom_input(source.format) or os.path.exists(store.locate(source.path, given.folder)):
                 source = dataclasses.replace(source, path=store.locate(source.path, given.folder))
             sources.append(source)
         return given.for_workers(tuple(sources))
@@ -117,7 +118,7 @@ class _Planner:
             phases=tuple(phases.plan_phases(job.steps, len(splits), phases.default_reducers(size, unsized))),
             limits=limits,
             bundle=xxhash.xxh3_128_hexdigest(packed),
-            format=formats.name_of(job.output.format),
+            format=registry.output_format(job.output.format).name,
             compressions={folder: output.compression for folder, output in folders.items()},
             prefix=job.output.prefix,
             hosts={index: split.hosts for index, split in enumerate(splits) if split.hosts},
@@ -152,7 +153,7 @@ class _Planner:
     def _list_files(self) -> dict[int, list[Piece]]:
         listed = {}
         for number, source in enumerate(self._job.input):
-            if not _is_custom(source.format) and not isinstance(self._given.input[number].path, Pairs):
+            if not registry.is_custom_input(source.format) and not isinstance(self._given.input[number].path, Pairs):
                 listed[number] = inputs.list_pieces(number, source, self._request.output)
                 suffix = f" (input {number})" if number else ""
                 self._versions |= {piece.file.url + suffix: piece.file.version for piece in listed[number]}
@@ -173,7 +174,10 @@ class _Planner:
                 splits += inputs.make_splits(job, listed[number], size, self._notices)
                 continue
             own, path = inspected.splits[number], str(source.path)
-            splits += [Split([Piece(number, "custom", File(path, 0, ""), content=data)], hosts) for data, hosts in own]
+            splits += [
+                Split([Piece(number, registry.CUSTOM_INPUT.name, File(path, 0, ""), content=data)], hosts)
+                for data, hosts in own
+            ]
             file = store.at(path).stat(path) if os.path.isabs(path) else None
             self._versions[f"{path} (input {number})"] = xxhash.xxh3_64_hexdigest(
                 repr((own, file and file.version)).encode()
@@ -181,13 +185,15 @@ class _Planner:
         return splits or [Split([])], sum(map(inputs.weight, pieces)), sum(map(len, inspected.splits.values()))
 
     def _save_pairs(self, number: int, given: Pairs) -> Piece:
+        from redmr.formats.in_memory import save_pairs  # it imports Arrow
+
         url = self.space.pairs(number)
         self.has_written = True
         with store.at(url).create(url) as stream:
-            self._versions[f"the pairs of input {number}"] = formats.module("pairs").write_all(stream, given)
+            self._versions[f"the pairs of input {number}"] = save_pairs(stream, given)
         file = store.at(url).stat(url)
         assert file
-        return Piece(number, "pairs", file)
+        return Piece(number, registry.LOSSLESS, file)
 
     def _save(
         self, plan: Plan, code: bytes, splits: list[StoredSplit], fingerprint: object, inherited: list[Ended]
@@ -202,10 +208,6 @@ class _Planner:
         if inherited:
             workspace.save(space.inherited, inherited)
         workspace.save(space.plan, plan)
-
-
-def _is_custom(format: object) -> bool:
-    return format is not None and formats.name_of(format) == "custom"
 
 
 def _packages(job: Job) -> set[str]:

@@ -13,9 +13,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from redmr import JobError, JobFailed, formats, settings, task
-from redmr.formats import lines
-from redmr.formats.pieces import whole, zstd
+from redmr import JobError, JobFailed, settings, task
+from redmr.formats import lines, registry
+from redmr.formats.pieces import whole
+from redmr.formats.streams import zstd
 from redmr.job.model import Input
 
 CODECS = {"gz": gzip.compress, "bz2": bz2.compress, "xz": lzma.compress, "zst": zstd.compress}
@@ -27,18 +28,20 @@ def values(result):
 
 def at_every_split_size(path, **options):
     """The file's records, which must be the same however it is cut, and as tables too."""
-    piece, source = whole(str(path), formats.format_of(str(path))), Input(str(path), **options)
-    module = formats.module(piece.format)
+    format = registry.input_format_of(str(path))
+    piece, source = whole(str(path), format.name), Input(str(path), **options)
+    reader = format.reader()
 
     def read(pieces):
-        found = [records for each in pieces for records in module.records(each, source)]
+        found = [records for each in pieces for records in reader.records(each, source)]
         assert not any(records.problem for records in found)
         return [pair for records in found for pair in zip(records.keys, records.values)]
 
     expected = read([piece])
     for size in range(1, piece.size):
-        assert read((module if piece.format == "csv" else lines).cut(piece, source, size)) == expected, size
-    rows = [row for batch in module.tables(piece, source) for row in batch.table.to_pylist()]
+        pieces = lines.cut(piece, size) if format.line_based else format.cutter().cut(piece, source, size)
+        assert read(pieces) == expected, size
+    rows = [row for batch in reader.tables(piece, source) for row in batch.table.to_pylist()]
     assert rows == [{"line": value} if piece.format == "text" else value for _, value in expected]
     return expected
 

@@ -16,7 +16,7 @@ from redmr.columns import frames
 from redmr.columns.block import Block
 from redmr.columns.convert import snapshot, to_column
 from redmr.execute.collector import Collector
-from redmr.formats import row_groups, tabular
+from redmr.formats import row_groups, schemas
 from redmr.shuffle import groups
 from redmr.shuffle.gather import Gather
 from tests import strategies
@@ -157,7 +157,7 @@ def test_a_wide_table_is_written_without_listing_its_names_for_each_column(run, 
     result = run(input=redmr.Pairs([(0, row)]), output={"format": format})
     assert [list(map(int, value.values())) for _, value in result.pairs()] == [list(row.values())]
     monkeypatch.setattr(pa, "unify_schemas", lambda schemas, **options: schemas[0].schema)
-    tabular.unify([Watched(pa.schema(dict.fromkeys(row, pa.int64())))])
+    schemas.unify([Watched(pa.schema(dict.fromkeys(row, pa.int64())))])
     assert Watched.listed < 5
 
 

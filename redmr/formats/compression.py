@@ -1,0 +1,26 @@
+"""The codecs that compress a whole file, and how a file's name shows them."""
+
+from redmr import settings
+
+SUFFIXES = {"gzip": ".gz", "bz2": ".bz2", "xz": ".xz", "zstd": ".zst"}
+CODECS = tuple(SUFFIXES)
+
+_BY_SUFFIX = {suffix: codec for codec, suffix in SUFFIXES.items()}
+
+
+def _last_suffix(name: str) -> str:
+    return name[name.rfind(".") :].lower()
+
+
+def compression_of(url: str) -> str | None:
+    return _BY_SUFFIX.get(_last_suffix(url))
+
+
+def extension_of(url: str) -> str:
+    """The extension before any codec's suffix: `.csv` for `a.csv.gz`."""
+    return _last_suffix(url.rpartition(".")[0] if compression_of(url) else url)
+
+
+def expansion(url: str) -> int:
+    """About how many bytes are read for each byte of this file."""
+    return settings.COMPRESSION_RATIO if compression_of(url) else 1

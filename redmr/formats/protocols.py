@@ -1,0 +1,82 @@
+"""What a format's module provides. mypy checks each module against these where registry.py loads it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, BinaryIO, Protocol
+
+if TYPE_CHECKING:  # loading a job file must not import Arrow
+    from redmr.columns.block import Block
+    from redmr.formats.pieces import Batch, Piece, Records
+
+
+class InputOptions(Protocol):
+    """The keys of a job's input that say how to read it."""
+
+    @property
+    def format(self) -> Any: ...
+
+    @property
+    def encoding(self) -> str: ...
+
+    @property
+    def delimiter(self) -> str | None: ...
+
+    @property
+    def skip_rows(self) -> int: ...
+
+
+class OutputOptions(Protocol):
+    """The keys of a job's output that say how to write it."""
+
+    @property
+    def format(self) -> Any: ...
+
+    @property
+    def compression(self) -> str | None: ...
+
+    @property
+    def schema(self) -> dict[str, Any] | None: ...
+
+
+class Reader(Protocol):
+    def records(self, piece: Piece, options: InputOptions) -> Iterator[Records]:
+        """The piece as Python objects, for a mapper."""
+
+    def tables(self, piece: Piece, options: InputOptions) -> Iterator[Batch]:
+        """The piece as Arrow columns, for a batch mapper."""
+
+
+class Cutter(Protocol):
+    def cut(self, piece: Piece, options: InputOptions, size: int) -> list[Piece]:
+        """Read enough of a whole file to divide it, between records, into pieces of about `size` bytes."""
+
+
+class PartWriter(Protocol):
+    """One part of an output, while it is being written."""
+
+    def add(self, block: Block) -> None: ...
+
+    def close(self) -> str:
+        """Finish the part, but leave its file open. Returns a digest of its schema, or "" if it has none."""
+
+
+class Writer(Protocol):
+    def open_part(self, file: BinaryIO, options: OutputOptions) -> PartWriter: ...
+
+    def read_back(self, part: Piece) -> Iterator[tuple[Any, Any]]:
+        """The pairs of a part that this format wrote, as far as it keeps them."""
+
+
+class TableWriter(Protocol):
+    """A format with a schema. Its parts are read and written again if the tasks inferred different ones."""
+
+    def write_tables(self, file: BinaryIO, schema: Any, tables: Iterator[Any], compression: str | None) -> None: ...
+
+    def read_tables(self, part: Piece) -> tuple[Any, Iterator[Any]]:
+        """The schema and the rows of a part that this format wrote."""
+
+
+class Printer(Protocol):
+    def print_part(self, part: Piece, target: BinaryIO, first: bool, unpickle: bool) -> None:
+        """Write a part as text. Only the `first` of an output gets a header, and pickles need `unpickle`."""

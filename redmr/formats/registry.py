@@ -1,0 +1,157 @@
+"""Every format, and what it can do. To add one, write its module, and give it a loader and a row here.
+
+A row can be consulted without importing the format, so a process loads Arrow and a format only if it uses them.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+from redmr.formats.compression import CODECS, extension_of
+from redmr.formats.protocols import Cutter, Printer, Reader, TableWriter, Writer
+
+
+class InputFormat(NamedTuple):
+    name: str
+    reader: Callable[[], Reader]
+    extensions: tuple[str, ...] = ()  # of the files that get this format when the job names none
+    line_based: bool = False  # a record is a line, so reading can start at any byte and a file is cut unread
+    cutter: Callable[[], Cutter] | None = None  # for other formats that can be split
+    file_is_one_record: bool = False
+    compressed_inside: bool = False  # its records are much larger than its files
+    takes_delimiter: bool = False  # and `skip_rows`
+    keys_are_positions: bool = False  # offsets or row numbers, which a command is not given
+    may_hold_pickles: bool = False  # so it is read only if the job names it
+
+
+class OutputFormat(NamedTuple):
+    name: str
+    writer: Callable[[], Writer]
+    extension: str | None  # None if the user's writer gives it
+    compressions: tuple[str, ...] = CODECS
+    compressed_inside: bool = False  # the writer compresses; otherwise the whole file goes through a codec
+    table_writer: Callable[[], TableWriter] | None = None  # for a format that has a schema
+    printer: Callable[[], Printer] | None = None  # without one, `redmr cat` prints a part as it is
+
+
+class _ReaderAndWriter(Reader, Writer, Protocol): ...
+
+
+class _BlockFormat(Reader, Writer, Cutter, Printer, Protocol): ...
+
+
+class _TableFormat(_BlockFormat, TableWriter, Protocol): ...
+
+
+def _text() -> _ReaderAndWriter:
+    from redmr.formats import text
+
+    return text
+
+
+def _tsv() -> Writer:
+    from redmr.formats import tsv
+
+    return tsv
+
+
+def _jsonl() -> _ReaderAndWriter:
+    from redmr.formats import jsonl
+
+    return jsonl
+
+
+def _csv() -> _TableFormat:
+    from redmr.formats import csv
+
+    return csv
+
+
+def _parquet() -> _TableFormat:
+    from redmr.formats import parquet
+
+    return parquet
+
+
+def _whole_files() -> Reader:
+    from redmr.formats import whole_files
+
+    return whole_files
+
+
+def _pairs() -> _BlockFormat:
+    from redmr.formats import pairs
+
+    return pairs
+
+
+def _custom() -> _ReaderAndWriter:
+    from redmr.formats import custom
+
+    return custom
+
+
+_INPUTS = (
+    InputFormat("text", _text, line_based=True, keys_are_positions=True),
+    InputFormat("jsonl", _jsonl, (".jsonl", ".ndjson"), line_based=True, keys_are_positions=True),
+    InputFormat("csv", _csv, (".csv",), cutter=_csv, takes_delimiter=True, keys_are_positions=True),
+    InputFormat("parquet", _parquet, (".parquet",), cutter=_parquet, compressed_inside=True, keys_are_positions=True),
+    InputFormat("files", _whole_files, file_is_one_record=True),
+    InputFormat("pairs", _pairs, (".pairs",), cutter=_pairs, may_hold_pickles=True),
+)
+_OUTPUTS = (
+    OutputFormat("tsv", _tsv, "tsv"),
+    OutputFormat("text", _text, "txt"),
+    OutputFormat("jsonl", _jsonl, "jsonl"),
+    OutputFormat("csv", _csv, "csv", table_writer=_csv, printer=_csv),
+    OutputFormat(
+        "parquet",
+        _parquet,
+        "parquet",
+        compressions=("gzip", "zstd", "snappy"),
+        compressed_inside=True,
+        table_writer=_parquet,
+        printer=_parquet,
+    ),
+    OutputFormat("pairs", _pairs, "pairs", compressions=(), printer=_pairs),
+)
+INPUTS = {format.name: format for format in _INPUTS}
+OUTPUTS = {format.name: format for format in _OUTPUTS}
+
+# The user's own classes. A job gives the class or its `module:name`; plans and manifests record this name.
+CUSTOM_INPUT = InputFormat("custom", _custom)
+CUSTOM_OUTPUT = OutputFormat("custom", _custom, None)
+
+DEFAULT_INPUT = "text"
+DEFAULT_OUTPUT = "tsv"
+LOSSLESS = "pairs"  # keeps every type, so it holds redmr.Pairs and the result of a job with no `output`
+
+ADVICE_FOR_OUTPUT_ONLY = {
+    "tsv": "read TSV as `csv` if it has a header, or as `text`; to chain jobs, write and read `pairs`",
+}
+
+_BY_EXTENSION = {extension: format for format in _INPUTS for extension in format.extensions}
+
+
+def input_format(format: object) -> InputFormat:
+    """The format that a job or a plan names."""
+    return INPUTS.get(format, CUSTOM_INPUT) if isinstance(format, str) else CUSTOM_INPUT
+
+
+def output_format(format: object) -> OutputFormat:
+    """The format that a job, a plan or a manifest names."""
+    return OUTPUTS.get(format, CUSTOM_OUTPUT) if isinstance(format, str) else CUSTOM_OUTPUT
+
+
+def is_custom_input(format: object) -> bool:
+    """Whether an input's `format`, which may be absent, is the user's own reader."""
+    return format is not None and input_format(format) is CUSTOM_INPUT
+
+
+def input_format_of(url: str) -> InputFormat:
+    return _BY_EXTENSION.get(extension_of(url), INPUTS[DEFAULT_INPUT])
+
+
+def output_format_of(url: str) -> OutputFormat:
+    """The format of a part, going by its name."""
+    extension = extension_of(url)
+    return next((format for format in _OUTPUTS if extension == f".{format.extension}"), CUSTOM_OUTPUT)

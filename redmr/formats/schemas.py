@@ -1,0 +1,99 @@
+"""The schema of an output of tables: parsing the one given, unifying those inferred, and casting rows to it."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from redmr import settings
+from redmr.columns import arrays, sparse
+from redmr.columns.arrays import STRING
+from redmr.errors import DataError
+
+_ALIASES = {"str": "string", "text": "string", "int": "int64", "integer": "int64", "float": "float64"}
+_ALIASES |= {"bytes": "binary", "date": "date32", "datetime": "timestamp[us]", "timestamp": "timestamp[us]"}
+_TABLE_CELLS = 2**21  # rows × columns at a time, as a row takes room in the columns that it lacks
+
+
+def parse_schema(types: dict[str, Any]) -> Any:
+    if "key" not in types:
+        raise DataError("the output's `schema` must give the type of `key` too")
+    return pa.schema({name: _parse_type(name, kind) for name, kind in types.items()})
+
+
+def _parse_type(column: str, kind: Any) -> Any:
+    if isinstance(kind, pa.DataType):
+        return kind
+    name = str(getattr(kind, "__name__", kind)).strip()
+    try:
+        if name.startswith("list<") and name.endswith(">"):
+            return pa.list_(_parse_type(column, name[5:-1]))
+        if name.startswith("decimal(") and name.endswith(")"):
+            return pa.decimal128(*map(int, name[8:-1].split(",")))
+        return pa.type_for_alias(_ALIASES.get(name, name))
+    except (ValueError, TypeError):
+        raise DataError(
+            f"the schema's column `{column}` has the unknown type {name!r}; use string, int64, float64, bool, binary, "
+            "date, timestamp, decimal(10,2), list<string> or another of Arrow's names"
+        ) from None
+
+
+class ColumnLimit:
+    """Refuses an output that keeps gaining columns. One whose rows are all wide is as large as its data."""
+
+    def __init__(self) -> None:
+        self._columns: set[tuple[str, ...]] = set()
+        self._widest = 0
+
+    def add(self, schema: Any) -> None:
+        own = set(sparse.leaves(schema))
+        self._columns |= own
+        self._widest = max(self._widest, len(own))
+        if len(self._columns) > max(settings.MAX_SPARSE_COLUMNS, 2 * self._widest):
+            raise DataError(
+                f"the output's dicts have over {settings.MAX_SPARSE_COLUMNS:,} different keys: {sparse.ADVICE}, "
+                "or use `format: jsonl`"
+            )
+
+
+def unify(schemas: Iterable[Any]) -> Any:
+    """Every column of any of them. None goes with any type and an int with a float; other types must match."""
+    try:
+        schemas, width = list(schemas), ColumnLimit()
+        for schema in schemas:
+            width.add(schema)
+        fields = [field for schema in schemas for field in schema]
+        texts = {field.name for field in fields if field.type == STRING}
+        for field in fields:
+            if field.type == arrays.BYTES and field.name in texts:
+                raise pa.ArrowTypeError(f"{field.name} holds both text and bytes")
+        return pa.unify_schemas(schemas, promote_options="permissive")
+    except pa.ArrowException as error:
+        raise DataError(f"the output's rows do not fit one schema ({error}); give the output a `schema`") from None
+
+
+def conformed(tables: Iterable[Any], schema: Any) -> Iterator[Any]:
+    """The tables with every column of the schema, in parts where that makes them much larger."""
+    width = len(list(sparse.leaves(schema)))
+    for table in tables:
+        count = len(table) + 1 if table.schema == schema else rows_at_a_time(width)
+        for start in range(0, len(table), count):
+            yield conform(table.slice(start, count), schema)
+
+
+def conform(table: Any, schema: Any) -> Any:
+    given, names = dict(zip(table.column_names, table.columns)), set(schema.names)
+    if extra := [name for name, column in given.items() if name not in names and column.null_count < len(table)]:
+        raise DataError(f"the output's `schema` has no column for {', '.join(extra)}")
+    result = []
+    for field in schema:
+        column = given[field.name] if field.name in given else pa.nulls(len(table), field.type)
+        try:
+            result.append(column.cast(field.type))
+        except pa.ArrowException as error:
+            raise DataError(f"the output's column `{field.name}` cannot be {field.type}: {error}") from None
+    return pa.Table.from_arrays(result, schema=schema)
+
+
+def rows_at_a_time(width: int) -> int:
+    return _TABLE_CELLS // max(width, 1) + 1
