@@ -1,4 +1,4 @@
-"""Some pairs, as two columns."""
+"""The unit in which pairs move through a task."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ _ROW_OVERHEAD = 48  # the index arrays that sorting or partitioning a row takes
 
 @dataclass(frozen=True, slots=True)
 class Block:
-    """Some pairs."""
+    """Some pairs, as a column of keys and a column of values."""
 
     keys: Column
     values: Column
@@ -45,7 +45,7 @@ class Block:
 
     @property
     def weight(self) -> int:
-        """The memory that working on it takes."""
+        """The bytes of memory needed to sort or partition it."""
         return int(self.keys.nbytes + self.values.nbytes + _ROW_OVERHEAD * len(self))
 
     def row_weights(self) -> Indexes:

@@ -24,7 +24,7 @@ from redmr.errors import DataError, Misuse, brief
 PICKLED = pa.struct([("redmr.pickle", BYTES)])
 
 _SCALARS = {str: STRING, bytes: BYTES, int: INT, float: FLOAT, bool: pa.bool_(), date: pa.date32(), NoneType: pa.null()}
-_MAX_FIELDS = 128  # a wider tuple or dict is more likely a collection than a record
+_MAX_FIELDS = 128  # a wider tuple or dict is more likely a collection than a row of fields
 
 
 class Pickled(bytes):
@@ -108,6 +108,7 @@ def _dumps(value: Any) -> bytes:
 
 
 def to_column(items: Sequence[Any]) -> Column:
+    """A typed column if the items are alike, and otherwise a column of pickles."""
     column = typed_column(items)
     return _pickled_column(items) if column is None else column
 
@@ -182,7 +183,7 @@ def has_pickles(kind: Any) -> bool:
 
 
 def objects(column: Column) -> list[Any]:
-    """The column's items, each a new object."""
+    """The column's items as Python objects. No two share a list or a dict."""
     kind = column.type
     if column.null_count and kind != pa.null():
         present = iter(objects(column.drop_null()))
@@ -203,7 +204,7 @@ def objects(column: Column) -> list[Any]:
 
 
 def _nanosecond_times(column: Column) -> list[Any]:
-    """A datetime where that is exact, and otherwise NumPy's. Arrow's answer depends on whether pandas is installed."""
+    """datetimes, or NumPy's type where they would lose digits. Arrow's choice depends on pandas being installed."""
     coarse = column.cast(pa.timestamp("us", column.type.tz), safe=False).to_pylist()
     return [
         np.datetime64(ticks, "ns") if ticks % 1000 else time for time, ticks in zip(coarse, objects(column.view(INT)))
@@ -223,7 +224,7 @@ def concat(columns: Sequence[Column]) -> Column:
         return pa.concat_arrays(columns)
     if len(typed := kinds - {pa.null()}) == 1 and (kind := typed.pop()) in _SCALARS.values():
         return pa.concat_arrays([column.cast(kind) for column in columns])
-    # Containers of one shape are joined part by part, so that only the parts that differ are pickled.
+    # Lists and structs of one shape are joined field by field, so that only the fields whose types differ are pickled.
     if not any(column.null_count for column in columns):
         if all(map(pa.types.is_large_list, kinds)):
             lengths = np.concatenate([[0], *(np.diff(arrays.to_numbers(column.offsets)) for column in columns)])

@@ -40,22 +40,23 @@ def decode(frame: Frame) -> Block:
 
 
 def split(block: Block, weight: int) -> Iterator[Block]:
+    """The block in parts of at most that weight, except that a heavier row is a part by itself."""
     return (block[span] for span in spans(block.row_weights(), weight))
 
 
-def read(source: Read, length: int) -> Iterator[Frame]:
+def read(read_bytes: Read, length: int) -> Iterator[Frame]:
     """The frames in the next `length` bytes, each checked before anything looks inside it."""
     while length > 0:
-        header = bytes(source(min(HEADER.size, length)))
+        header = bytes(read_bytes(min(HEADER.size, length)))
         size, checksum = HEADER.unpack(header.ljust(HEADER.size, b"\xff"))
         length -= HEADER.size + size
-        if length < 0 or xxhash.xxh3_64_intdigest(payload := source(size)) != checksum:
+        if length < 0 or xxhash.xxh3_64_intdigest(payload := read_bytes(size)) != checksum:
             raise CorruptFile("its checksum is wrong")
         yield header, payload
 
 
 class Spool:
-    """Frames kept for later, on this machine's disk once they pass `in_memory` bytes. Nothing outlives the process."""
+    """Frames kept for later. Past `in_memory` bytes they go to a temporary file that ends with the process."""
 
     def __init__(self, in_memory: int = 1) -> None:
         self._file = tempfile.SpooledTemporaryFile(in_memory)  # noqa: SIM115
@@ -73,12 +74,12 @@ class Spool:
     def frames(self, start: int = 0, end: int | None = None) -> Iterator[Frame]:
         position = start
 
-        def read_on(size: int) -> bytes:
+        def read_next(size: int) -> bytes:
             nonlocal position
             position += size
             return self.read(position - size, size)
 
-        return read(read_on, (self.size if end is None else end) - start)
+        return read(read_next, (self.size if end is None else end) - start)
 
     def blocks(self, start: int = 0, end: int | None = None) -> Iterator[Block]:
         return map(decode, self.frames(start, end))

@@ -3,7 +3,7 @@
 Equal keys have the same order bytes, whichever form their column took. Hashing, range partitioning, sorting and
 grouping look at nothing else, so two tasks always agree. A key's bytes are a tag for its type, and then:
 
-  number    the nearest double, then how far the number is from it, then its digits if that still leaves doubt
+  number    the nearest double, then the gap from it to the number, then its digits if those two are not exact
   str       UTF-8, which orders by code point
   tuple     its items, then a zero; inside a tuple a str or bytes has its zeros escaped, and ends with a zero
 """
@@ -44,7 +44,7 @@ _INSTEAD |= dict.fromkeys((set, frozenset), "tuple(sorted(key))")
 
 
 def plain_key(key: Any) -> Any:
-    """The key with NumPy scalars as their Python twins, and NaT as None. Anything that cannot be a key raises."""
+    """The key with NumPy scalars as Python's own, and NaT as None. Anything that cannot be a key raises."""
     if type(key) in _PLAIN or (type(key) is tuple and _PLAIN.issuperset(map(type, key))):
         return key
     if isinstance(key, np.generic):
@@ -77,7 +77,7 @@ def key_column(keys: Sequence[Any]) -> Column:
 
 
 def _short_strings(keys: Sequence[str]) -> Column:
-    """One join checks the types, marks the ends and copies the text. Every other item of `spaced` is a mark."""
+    """A fast path: one join checks the types and copies the text. Its separators become rows, which are dropped."""
     marked = "\0".join(keys).encode()
     ends = np.flatnonzero(np.frombuffer(marked, np.uint8) == 0).reshape(len(keys) - 1)  # raises if a key holds a zero
     offsets = np.empty(2 * len(keys), np.int64)
@@ -162,12 +162,12 @@ def order_bytes(column: Column, nested: bool = False) -> Column:
 
 
 def own_tag(column: Column) -> bytes:
-    """The tag of a column whose items are already their order bytes but for it, or else nothing."""
+    """The tag of a str or bytes column, whose order bytes are that tag and the item itself. Empty for any other."""
     return b"" if column.null_count else TEXT if column.type == STRING else BINARY if column.type == BYTES else b""
 
 
 def sortable(column: Column) -> Column:
-    """Order bytes that hold within this column only, which spares text a copy."""
+    """Bytes that order this column's keys among themselves. Text is left without its tag, which saves a copy."""
     return column.view(BYTES) if own_tag(column) else order_bytes(column)
 
 
@@ -176,7 +176,7 @@ def _encode_each(keys: list[Any], nested: bool) -> Column:
 
 
 def _encode_by_type(keys: list[Any], nested: bool) -> Column:
-    """Mixed keys are mostly of a few types, each of which makes a column."""
+    """Keys of mixed types, encoded a type at a time so that each can take the fast path for columns."""
     rows: defaultdict[type, list[int]] = defaultdict(list)
     for row, key in enumerate(keys):
         rows[type(key)].append(row)
@@ -207,7 +207,7 @@ def _encode_numbers(numbers: Any) -> Column:
 
 
 def is_exact(column: Column) -> bool:
-    """Whether equal keys in this column are also identical, as 1 and 1.0 or 0.0 and -0.0 are not."""
+    """Whether equal keys in this column are always identical. 1 and 1.0, or 0.0 and -0.0, are equal but differ."""
     if convert.is_tuple(column.type):
         return all(map(is_exact, column.flatten()))
     return column.type in (STRING, BYTES, INT, pa.bool_(), pa.date32()) and not column.null_count

@@ -1,4 +1,4 @@
-"""The bytes that each row really holds. An average says nothing of a few large rows among many small ones."""
+"""The size of each row. Memory is bounded by these, since an average would hide a few very large rows."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -26,22 +26,22 @@ def row_sizes(column: Column) -> Indexes | int:
         return sum(row_sizes(column.field(index)) for index in range(kind.num_fields))
     if pa.types.is_dictionary(kind):
         entries = row_sizes(column.dictionary)
-        return entries if isinstance(entries, int) else entries[_without_nulls(column.indices)]
+        return entries if isinstance(entries, int) else entries[_nulls_as_zero(column.indices)]
     if pa.types.is_map(kind):
         column = column.view(pa.list_(kind.field(0)))
     if kind.num_fields == 1 and hasattr(column, "value_lengths"):
-        lengths, items = _without_nulls(column.value_lengths()), row_sizes(column.flatten())
+        lengths, items = _nulls_as_zero(column.value_lengths()), row_sizes(column.flatten())
         if isinstance(items, int):
             return lengths * items + CELL
         return np.diff(np.append(0, np.cumsum(items))[np.cumsum(lengths)], prepend=0) + CELL
     if kind in (pa.string(), pa.binary()):
-        return _without_nulls(pc.binary_length(column)) + CELL
+        return _nulls_as_zero(pc.binary_length(column)) + CELL
     if kind in (pa.string_view(), pa.binary_view()):
         return row_sizes(column.cast(BYTES))
     return max(int(column.nbytes) // len(column), CELL)
 
 
-def _without_nulls(numbers: Column) -> Indexes:
+def _nulls_as_zero(numbers: Column) -> Indexes:
     numbers = numbers.cast(INT)
     return arrays.to_numbers(numbers.fill_null(arrays.from_numbers(np.zeros(1, np.int64))[0]))
 

@@ -1,4 +1,4 @@
-"""Dicts whose keys are data, such as user ids. As a table they take a cell for every key in every row."""
+"""Measuring dicts whose keys are data, such as user ids. As a table they need a cell for every key in every row."""
 
 from collections import defaultdict
 from collections.abc import Iterator

@@ -38,7 +38,7 @@ def _widest(kind: Any, kept: Any = None) -> Any:
 
 
 def widen(column: Column) -> Column:
-    """A copy in the one type that we use for its kind, so that every block gets the fast paths.
+    """A copy in the widest type of its kind, such as int64 for any integer, which is what the fast paths expect.
 
     Being a copy, it neither changes with its owner's buffers nor keeps alive the table that it was sliced from.
     """
@@ -69,7 +69,7 @@ def to_block(table: Any, role: str) -> Block:
                 "put several values in one struct column"
             )
         for field in table.schema:
-            _refuse_disguised(field.name, field.type, role)
+            _refuse_library_types(field.name, field.type, role)
         key = _as_tuples(widen(table["key"]))
         value = widen(table["value"]) if "value" in table.column_names else pa.nulls(len(table))
     except pa.ArrowException as error:
@@ -79,8 +79,8 @@ def to_block(table: Any, role: str) -> Block:
     return Block(key, value)
 
 
-def _refuse_disguised(column: str, kind: Any, role: str) -> None:
-    """A library's own type reaches Python as what stores it: the month 2024-01 as 648."""
+def _refuse_library_types(column: str, kind: Any, role: str) -> None:
+    """A library's own type would reach Python as its raw storage: pandas' month 2024-01 as the number 648."""
     for name in _extension_names(kind):
         if name == "pandas.period" or (column == "key" and not name.startswith("arrow.")):
             raise DataError(
@@ -110,7 +110,7 @@ def to_table(block: Block) -> Any:
 
 
 def ordinary(column: Column, name: str) -> Column:
-    """A column without pickles. A tuple is a struct with the fields "0", "1", ..."""
+    """The column with Arrow types in place of pickles. A tuple is a struct with the fields "0", "1", ..."""
     if not convert.has_pickles(column.type):
         return column
     items = convert.objects(column)

@@ -13,12 +13,12 @@ from redmr.formats.pieces import Batch, Records
 _MAX_BLOCK_BYTES = 16 * 2**20
 
 
-def in_blocks(pairs: Iterator[tuple[Any, Any]], most: Callable[[int], int]) -> Iterator[Block]:
-    """Blocks of snapshots. `most` gives a block's rows from the count so far, and large rows end one sooner."""
+def in_blocks(pairs: Iterator[tuple[Any, Any]], max_rows: Callable[[int], int]) -> Iterator[Block]:
+    """Group pairs that will not change. `max_rows` takes the count so far; large pairs end a block sooner."""
     count = 0
     while True:
         some, size = [], 0
-        for pair in islice(pairs, most(count)):
+        for pair in islice(pairs, max_rows(count)):
             some.append(pair)
             if (size := size + snapshot_size(pair)) > _MAX_BLOCK_BYTES:
                 break

@@ -40,7 +40,7 @@ def json_cells(column: Column) -> Column:
     items = convert.objects(column)
     if not convert.has_pickles(column.type):
         try:
-            # msgspec writes NaN as null and UTC as Z, so either calls for a closer look.
+            # msgspec writes NaN as null and UTC as Z, so text with either takes the slow path.
             if b"null" not in (text := _encoder.encode_lines(items)) and b'Z"' not in text:
                 return split_lines(text)
         except TypeError:
@@ -126,7 +126,7 @@ def utf8(text: str) -> bytes:
 
 
 def bare_cells(column: Column) -> Column:
-    """For CSV: None is null, and whatever JSON makes a string has no quotes."""
+    """For CSV: as `json_cells`, but strings have no quotes and None stays null."""
     if column.type == STRING:
         return column
     if column.type == INT or column.type == pa.null():

@@ -59,7 +59,7 @@ def cut(piece: Piece, options: InputOptions, size: int) -> list[Piece]:
 
 
 def _spans(block: bytes, layout: Layout) -> tuple[Any, Any]:
-    """Where each record starts and ends, but for empty lines."""
+    """Where each record starts and ends, leaving out empty lines."""
     ends = layouts.record_ends(block, layout.delimiter)
     if not len(ends) or ends[-1] < len(block):
         ends = np.append(ends, len(block) + 1)
@@ -69,7 +69,7 @@ def _spans(block: bytes, layout: Layout) -> tuple[Any, Any]:
 
 
 def _parse(block: bytes, layout: Layout, encoding: str) -> tuple[Any, Any] | None:
-    """A block's rows and where they start, or None unless every row is in order."""
+    """A block's rows and where they start, or None if it needs the slower `_parse_each`."""
     starts, ends = _spans(block, layout)
     if not len(starts) or layout.spaced:
         return None
@@ -86,8 +86,8 @@ def _parse(block: bytes, layout: Layout, encoding: str) -> tuple[Any, Any] | Non
         if len(table) != len(starts) or ends[-1] == len(block) or any(pc.max(each).as_py() for each in nameless):
             return None
         table = table.select(range(len(layout.names))).rename_columns(layout.names)
-        doubtful = np.flatnonzero(np.isin(np.frombuffer(block, np.uint8)[starts], (9, 32, ord(layout.delimiter))))
-        if blank := [row for row in doubtful if layouts.is_blank(block[starts[row] : ends[row]], layout.delimiter)]:
+        maybe_blank = np.flatnonzero(np.isin(np.frombuffer(block, np.uint8)[starts], (9, 32, ord(layout.delimiter))))
+        if blank := [row for row in maybe_blank if layouts.is_blank(block[starts[row] : ends[row]], layout.delimiter)]:
             kept = np.delete(np.arange(len(starts)), blank)
             return table.take(kept), starts[kept]
         return table, starts
@@ -95,7 +95,7 @@ def _parse(block: bytes, layout: Layout, encoding: str) -> tuple[Any, Any] | Non
 
 
 def _parse_each(layout: Layout, offset: int, line: int, block: bytes, encoding: str) -> Iterator[Records]:
-    """Row by row, to say which is wrong, and why."""
+    """Parse row by row, so that a bad row can be named and the rest kept."""
     good, counted = Records([], []), 0
     for start, end in zip(*(bounds.tolist() for bounds in _spans(block, layout))):
         record, problem = block[start:end], None

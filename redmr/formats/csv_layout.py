@@ -30,8 +30,8 @@ class Layout:
     delimiter: str
     names: list[str]
     width: int  # with the nameless columns at the end that spreadsheets leave
-    start: int  # of the first row
-    line: int  # its number
+    start: int  # the first row's offset
+    line: int  # the first row's line number
     spaced: bool  # typed with a space after each delimiter, which is then no part of a value
 
 
@@ -92,7 +92,7 @@ def _layout(head: bytes, complete: bool, url: str, options: InputOptions) -> Lay
     start, line, delimiter = lines.bom_length(head), 1, options.delimiter
     for found in _LINE.finditer(head, start):
         if line > options.skip_rows:
-            if declared := re.fullmatch(rb'"?sep=([ -~\t])"?\s*', found[0]):  # Excel's way to name it
+            if declared := re.fullmatch(rb'"?sep=([ -~\t])"?\s*', found[0]):  # Excel's way to name the delimiter
                 delimiter = delimiter or declared[1].decode()
             elif found[0].strip(b" \r\n" + _DELIMITERS.encode()):
                 break

@@ -1,4 +1,4 @@
-"""The user's own Reader and Writer classes. Here a format is the class itself, already imported."""
+"""The user's own Reader and Writer classes. Here `options.format` is the class itself, already imported."""
 
 import io
 import pickle
@@ -79,7 +79,7 @@ class _SpoolingWriter:
 
     def close(self) -> str:
         with task.context.job_code():
-            self._writer.write(task.context.failing(self._pairs()), _GuardedFile(self._file))
+            self._writer.write(task.context.failing(self._pairs()), _ErrorReportingFile(self._file))
         self._spool.close()
         return ""
 
@@ -91,7 +91,7 @@ class _SpoolingWriter:
             task.context.check_process("a writer's pairs were read")
 
 
-class _GuardedFile(io.RawIOBase):
+class _ErrorReportingFile(io.RawIOBase):
     """An error of the store fails the attempt, even if the user's writer catches it."""
 
     def __init__(self, file: BinaryIO) -> None:

@@ -21,8 +21,8 @@ from redmr.formats.pieces import Batch, Piece, Records
 from redmr.formats.protocols import InputOptions, OutputOptions, PartWriter
 from redmr.formats.streams import block_encoding
 
-_HEAD = 16 * 2**10
-_EMPTY_CELLS = 2**21  # past this, a block becomes two tables
+_HEAD = 16 * 2**10  # the bytes of a block from which its schema is guessed
+_EMPTY_CELLS = 2**21  # a block whose table would have more is halved
 
 _decode = msgspec.json.Decoder().decode
 
@@ -78,7 +78,7 @@ def tables(piece: Piece, options: InputOptions) -> Iterator[Batch]:
 
 
 def _batches(piece: Piece, options: InputOptions, offset: int, block: bytes) -> Iterator[Batch]:
-    """Every name becomes a column with a cell in every row, so Arrow is never left to find a block's names unseen."""
+    """Each field name costs a cell in every row, so the names are counted before Arrow parses a block."""
     utf8 = text.as_utf8(piece, options, offset, block)
     schema = _schema_of_head(utf8)
     table = None if schema is None else _arrow_table(utf8, schema)
@@ -103,7 +103,7 @@ def _batches(piece: Piece, options: InputOptions, offset: int, block: bytes) -> 
 
 
 def _schema_of_head(block: bytes) -> Any:
-    """The schema of the first lines, if the whole block can safely be tried with it."""
+    """The schema of the first lines, or None if the whole block would need too many cells with it."""
     head = block[: block.find(b"\n", _HEAD) + 1 or None]
     with suppress(ValueError, RecursionError):
         if sparse.empty_cells(list(map(json.loads, filter(bytes.strip, head.splitlines())))) <= _EMPTY_CELLS:
@@ -137,6 +137,7 @@ def _arrow_table(block: bytes, schema: Any = None) -> Any:
 
 
 def _exact(column: Any) -> bool:
+    """False if a float is so large that it may be a rounded integer."""
     if column.type.num_fields:
         return all(map(_exact, column.flatten() if pa.types.is_struct(column.type) else [column.flatten()]))
     return not pa.types.is_floating(column.type) or (pc.max(pc.abs(column)).as_py() or 0) < 2**53

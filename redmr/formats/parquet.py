@@ -36,7 +36,7 @@ def _parquet(piece: Piece) -> Iterator[tuple[Any, BinaryIO]]:
 
 
 def _row_groups(piece: Piece, metadata: Any) -> Iterator[tuple[int, int, int, Any]]:
-    """Each row group's number, first row and position: as far into the file as it is into the rows."""
+    """Each row group's number, first row, position and metadata. A position is the first row, scaled to bytes."""
     first = 0
     for number in range(metadata.num_row_groups):
         group = metadata.row_group(number)

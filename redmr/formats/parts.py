@@ -1,4 +1,4 @@
-"""One file of a job's output, in any format."""
+"""Naming and creating a part, which is one file of a job's output, in any format."""
 
 import io
 from collections.abc import Iterator
@@ -36,7 +36,7 @@ def extension(options: OutputOptions) -> str:
     return f".{own}{SUFFIXES[codec] if codec else ''}"
 
 
-class Counted(io.RawIOBase):
+class CountingStream(io.RawIOBase):
     """Counts what is written, and stays open if a codec or the user's writer closes it."""
 
     def __init__(self, file: BinaryIO) -> None:
@@ -59,9 +59,9 @@ class Counted(io.RawIOBase):
 
 
 @contextmanager
-def creating(url: str, compression: str | None) -> Iterator[tuple[BinaryIO, Counted]]:
-    """A stream to write a part to, and what counts its bytes in the store."""
+def creating(url: str, compression: str | None) -> Iterator[tuple[BinaryIO, CountingStream]]:
+    """A stream to write a part to, and a counter of the bytes that reach the store."""
     with store.at(url).create(url, durable=True) as file:
-        counted = Counted(file)
+        counted = CountingStream(file)
         with streams.compressed(cast(BinaryIO, counted), compression, "wb") as stream:
-            yield cast(BinaryIO, Counted(stream)), counted
+            yield cast(BinaryIO, CountingStream(stream)), counted

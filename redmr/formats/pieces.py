@@ -20,7 +20,7 @@ class Piece(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     start: int = 0
     end: int | None = None  # None for the whole file
     first: int = 0  # the number of its first line or row, where the format needs one
-    content: bytes | None = None  # a reader's pickled split, or a small file fetched ahead
+    content: bytes | None = None  # a custom reader's pickled split, or a small file fetched ahead
 
     @property
     def size(self) -> int:
@@ -29,7 +29,7 @@ class Piece(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
 
 class StoredSplit(Struct, frozen=True, array_like=True, gc=False):
     pieces: list[Piece]
-    digest: str  # of what it reads; a win counts for another run only if that run's split has the same
+    digest: str  # of what it reads; another run reuses its map task only if the digests match
 
 
 @dataclass(slots=True)
@@ -38,7 +38,7 @@ class Records:
 
     keys: list[Any]
     values: list[Any]
-    size: int = 0  # of the input that they came from
+    size: int = 0  # the bytes of input that they came from
     unit: str = "byte"  # what the keys count, for messages
     originals: Sequence[Any] | None = None  # what to show of a record, if not its value
     problem: str | None = None  # why the one record here could not be read
@@ -49,8 +49,8 @@ class Batch:
     """Some records, as a batch mapper's table."""
 
     table: Any
-    place: str
-    size: int
+    place: str  # where it starts, for messages
+    size: int  # the bytes of input that it came from
 
 
 def whole(url: str, format: str) -> Piece:

@@ -24,15 +24,15 @@ _OPEN_COLUMNS = 320 * 2**20
 def read(file: Any, stream: BinaryIO, number: int, size: int) -> Iterator[Any]:
     """Record batches of about `size` bytes. A very wide group goes through the disk, some columns at a time."""
     count = _rows_per_read(stream, file.metadata, number, size)
-    bands = _bands(file, file.metadata.row_group(number))
-    if len(bands) < 2:
+    column_sets = _column_sets(file, file.metadata.row_group(number))
+    if len(column_sets) < 2:
         yield from file.iter_batches(count, [number], use_threads=False)
         return
     with closing(frames.Spool()) as spool:
         kept = []
-        for band in bands:
+        for columns in column_sets:
             start = spool.size
-            for batch in file.reader.iter_batches(count, [number], band, use_threads=False):
+            for batch in file.reader.iter_batches(count, [number], columns, use_threads=False):
                 spool.add(frames.encode(Block(pa.nulls(len(batch)), batch.to_struct_array())))
                 task.progress()
             kept.append(spool.blocks(start, spool.size))
@@ -43,8 +43,8 @@ def read(file: Any, stream: BinaryIO, number: int, size: int) -> Iterator[Any]:
             )
 
 
-def _bands(file: Any, group: Any) -> list[list[int]]:
-    """The numbers of the stored columns that can be open together. A nested field's stay with each other."""
+def _column_sets(file: Any, group: Any) -> list[list[int]]:
+    """The numbers of the stored columns that can be open together. A nested field is never divided."""
     paths = file.reader.column_paths
     fields = [list(indexes) for _, indexes in groupby(range(len(paths)), lambda index: paths[index][0])]
     held = [sum(min(group.column(index).total_uncompressed_size, _OPEN_COLUMN) for index in field) for field in fields]
@@ -58,7 +58,7 @@ def _rows_per_read(stream: BinaryIO, metadata: Any, number: int, size: int) -> i
         column.length if column.physical_type == "FIXED_LEN_BYTE_ARRAY" else CELL
         for column in map(metadata.schema.column, range(len(chunks)))
     ]
-    # In lists, a run of equal items is stored in no room.
+    # Repeated items of a list take almost no space in the file, so they are counted too.
     usual = sum(
         max(chunk.total_uncompressed_size, (chunk.num_values - group.num_rows) * width)
         for chunk, width in zip(chunks, widths)
@@ -72,7 +72,7 @@ def _rows_per_read(stream: BinaryIO, metadata: Any, number: int, size: int) -> i
 
 
 def _longest_values(stream: BinaryIO, metadata: Any, number: int, chunks: list[Any]) -> dict[int, int]:
-    """For each column of strings that stores a repeat only once: its dictionary's longest, or its first rows'."""
+    """The longest value of each string column that stores repeats once, from its dictionary or its first rows."""
     strings = {index: set(chunk.encodings) for index, chunk in enumerate(chunks) if chunk.physical_type == "BYTE_ARRAY"}
     prefixed = [index for index, encodings in strings.items() if "DELTA_BYTE_ARRAY" in encodings]
     indexed = [index for index, encodings in strings.items() if encodings & {"RLE_DICTIONARY", "PLAIN_DICTIONARY"}]

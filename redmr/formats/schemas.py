@@ -39,7 +39,7 @@ def _parse_type(column: str, kind: Any) -> Any:
 
 
 class ColumnLimit:
-    """Refuses an output that keeps gaining columns. One whose rows are all wide is as large as its data."""
+    """Refuses an output that keeps gaining columns, as most cells would be empty. Rows that are all wide are fine."""
 
     def __init__(self) -> None:
         self._columns: set[tuple[str, ...]] = set()
@@ -73,7 +73,7 @@ def unify(schemas: Iterable[Any]) -> Any:
 
 
 def conformed(tables: Iterable[Any], schema: Any) -> Iterator[Any]:
-    """The tables with every column of the schema, in parts where that makes them much larger."""
+    """The tables cast to the schema, a few rows at a time if that adds many empty columns."""
     width = len(list(sparse.leaves(schema)))
     for table in tables:
         count = len(table) + 1 if table.schema == schema else rows_at_a_time(width)

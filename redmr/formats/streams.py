@@ -36,8 +36,8 @@ def block_encoding(options: InputOptions) -> str:
 
 
 def compressed(file: BinaryIO, compression: str | None, mode: str) -> BinaryIO:
-    """The file through its codec. Closing the result leaves a compressed file's own stream open."""
-    if compression == "gzip":  # with no name or time in its header, so that the bytes repeat
+    """The file through its codec, if it has one. Closing a codec's stream leaves the file open."""
+    if compression == "gzip":  # not fsspec's codec, which puts the time in the header, so bytes would not repeat
         return cast(BinaryIO, gzip.GzipFile("", mode, 4, file, mtime=0))
     codec: Any = {"bz2": bz2.BZ2File, "xz": lzma.LZMAFile, "zstd": zstd.ZstdFile}.get(compression or "")
     return cast(BinaryIO, codec(file, mode)) if codec else file

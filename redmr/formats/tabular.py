@@ -22,11 +22,11 @@ WriteTables = Callable[[BinaryIO, Any, Iterator[Any], str | None], None]
 VALUELESS = "~"  # starts the digest of a part whose `value` column is only a placeholder
 
 _SPOOL_IN_MEMORY = 8 * 2**20
-_FEW_ROWS = 256
+_FEW_ROWS = 256  # smaller blocks of pickled values are joined before they become a table
 _WAITING_WEIGHT = 16 * 2**20
 
 
-def spread(block: Block) -> Iterator[dict[str, Column]]:
+def _as_fields(block: Block) -> Iterator[dict[str, Column]]:
     """Some rows at a time: the column `key`, and then `value` or a column for each of a dict's keys."""
     values = block.values
     if convert.is_dict(values.type):
@@ -68,7 +68,7 @@ class TablePartWriter:
             write_tables,
             as_text,
         )
-        self._given: Any = parse_schema(options.schema) if options.schema else None
+        self._given_schema: Any = parse_schema(options.schema) if options.schema else None
         self._schemas: dict[Any, None] = {}
         self._column_limit = ColumnLimit()
         self._waiting: list[Block] = []
@@ -83,19 +83,21 @@ class TablePartWriter:
                 self._add_waiting()
             return
         self._add_waiting()
-        for fields in spread(block):
+        for fields in _as_fields(block):
             self._add(fields)
 
     def _add_waiting(self) -> None:
         """A table takes time for each column, however few its rows, so very wide rows are gathered first."""
         if self._waiting:
             block, self._waiting, self._waiting_weight = Block.concat(self._waiting), [], 0
-            for fields in spread(block):
+            for fields in _as_fields(block):
                 self._add(fields)
 
     def _add(self, fields: dict[str, Column]) -> None:
-        if self._given is not None:
-            table = conform(pa.table({name: self._typed(name, each) for name, each in fields.items()}), self._given)
+        if self._given_schema is not None:
+            table = conform(
+                pa.table({name: self._typed(name, each) for name, each in fields.items()}), self._given_schema
+            )
         elif self._as_text:
             table = pa.table({name: cells.bare_cells(column) for name, column in fields.items()})
         else:
@@ -106,14 +108,18 @@ class TablePartWriter:
         self._spool.add(frames.encode(Block(pa.nulls(len(table)), table.to_struct_array().combine_chunks())))
 
     def _typed(self, name: str, column: Column) -> Column:
-        as_string = self._given.get_field_index(name) >= 0 and self._given.field(name).type == pa.string()
+        as_string = self._given_schema.get_field_index(name) >= 0 and self._given_schema.field(name).type == pa.string()
         return cells.bare_cells(column) if as_string else ordinary(column, name)
 
     def close(self) -> str:
         """Returns a digest of the schema, by which the master sees whether the parts agree."""
         self._add_waiting()
-        schema = self._given if self._given is not None else unify(self._schemas or [pa.schema({"key": STRING})])
-        if valueless := self._given is None and len(schema) == 1:
+        schema = (
+            self._given_schema
+            if self._given_schema is not None
+            else unify(self._schemas or [pa.schema({"key": STRING})])
+        )
+        if valueless := self._given_schema is None and len(schema) == 1:
             schema = schema.append(pa.field("value", pa.null()))
         tables = conformed((pa.Table.from_struct_array(block.values) for block in self._spool.blocks()), schema)
         try:

@@ -1,4 +1,4 @@
-"""Making the parts of an output share one schema. Each task inferred its own, from its own rows."""
+"""Making the parts of an output share one schema. Each task inferred its own, from the rows that it saw."""
 
 import secrets
 
@@ -18,9 +18,10 @@ def unify_parts(files: list[tuple[str, Written]], compression: str | None) -> li
     writer = format.table_writer()
     examples = {written.schema: url for url, written in files if written.records}
     schemas = {digest: writer.read_tables(pieces.whole(url, format.name))[0] for digest, url in examples.items()}
-    valued = any(not digest.startswith(tabular.VALUELESS) for digest in schemas)
+    any_has_values = any(not digest.startswith(tabular.VALUELESS) for digest in schemas)
     schema = unify(
-        each.remove(1) if valued and digest.startswith(tabular.VALUELESS) else each for digest, each in schemas.items()
+        each.remove(1) if any_has_values and digest.startswith(tabular.VALUELESS) else each
+        for digest, each in schemas.items()
     )
 
     def rewrite(url: str, written: Written) -> tuple[str, Written]:

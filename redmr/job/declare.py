@@ -29,6 +29,7 @@ class Kind:
     schema: dict[str, Any]
 
     def at(self, place: str | int, value: Any) -> Any:
+        """Read a value, and add its place to any error."""
         try:
             return self.read(value)
         except WrongKey as error:
@@ -38,11 +39,13 @@ class Kind:
 
 
 def key(kind: Kind, meaning: str, default: Any = None) -> Any:
+    """A dataclass field that is also a key of the job. `meaning` is its description in the JSON Schema."""
     metadata = {"kind": kind, "meaning": meaning, "default": default}
     return dataclasses.field(default_factory=lambda: default, metadata=metadata)
 
 
 def declared(cls: Any) -> dict[str, Mapping[str, Any]]:
+    """The keys of a dataclass, each with its kind, meaning and default."""
     return {field.name: field.metadata for field in dataclasses.fields(cls) if field.metadata}
 
 
@@ -90,6 +93,8 @@ def several(kind: Kind) -> Kind:
 
 
 def named(kind: Kind) -> Kind:
+    """A mapping from any names to values of one kind."""
+
     def read(value: Any) -> dict[str, Any]:
         if not isinstance(value, Mapping):
             raise ValueError(f"expected names and values, not {brief(value)}")

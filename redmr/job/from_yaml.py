@@ -1,4 +1,4 @@
-"""YAML as its author meant it: what could be read in two ways, or would expand without limit, is refused."""
+"""Reading a job file. YAML that could be read in two ways, or would expand without limit, is refused."""
 
 import re
 from collections.abc import Callable, Iterator

@@ -107,6 +107,8 @@ def _command(value: Mapping[str, Any]) -> Command:
 
 
 def whole(least: int, most: int | None = None) -> Kind:
+    """A whole number within bounds."""
+
     def read(value: Any) -> int:
         if re.fullmatch(r"\d+(_\d+)*", str(value)) and least <= int(value) <= (most or int(value)):
             return int(value)

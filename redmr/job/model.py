@@ -157,7 +157,7 @@ class Job:
                     yield name, value
 
     def for_workers(self, inputs: tuple[Input, ...]) -> "Job":
-        """A copy that reads these inputs, and leaves behind any data in memory."""
+        """A copy that reads these inputs, and holds no redmr.Pairs, so that it is small to send."""
         job = copy.copy(self)
         job.input, job._keys = inputs, {}
         return job

@@ -29,7 +29,7 @@ def list_pieces(number: int, input: Input, output: str) -> list[Piece]:
     url = str(input.path)
     _refuse_overlap(url, output)
     if not (files := listing.find(url)):
-        raise JobError(f"the input {store.shown(url)} matches no file{_why_nothing(url)}")
+        raise JobError(f"the input {store.shown(url)} matches no file{_why_no_files(url)}")
     if store.is_local(url):
         links = {file.url for file in files if os.path.islink(file.url)}
         for path in links | {file.url.rpartition("/")[0] + "/." for file in files}:
@@ -50,7 +50,7 @@ def list_pieces(number: int, input: Input, output: str) -> list[Piece]:
     return [Piece(number, format.name, file) for file in files]
 
 
-def _why_nothing(url: str) -> str:
+def _why_no_files(url: str) -> str:
     if names := store.at(url).children(url):
         return f": it holds only {', '.join(sorted(names)[:3])}, and nothing committed or without a leading _ or ."
     return ": a result with no `output` is deleted once no variable holds it" if "/redmr-result-" in url else ""
@@ -103,7 +103,7 @@ def make_splits(job: Job, pieces: list[Piece], size: int, notices: list[str]) ->
 
 
 def _cut(job: Job, pieces: list[Piece], size: int, notices: list[str]) -> Iterator[Piece]:
-    whole: list[Piece] = []
+    unsplittable: list[Piece] = []
 
     def cut(piece: Piece) -> list[Piece]:
         input = job.input[piece.input]
@@ -111,7 +111,7 @@ def _cut(job: Job, pieces: list[Piece], size: int, notices: list[str]) -> Iterat
         if format.file_is_one_record:
             return [piece]
         if compression_of(piece.file.url) or not splits_at_bytes(input.encoding):
-            whole.append(piece)
+            unsplittable.append(piece)
             return [piece]
         if format.line_based:
             return lines.cut(piece, size)
@@ -122,10 +122,10 @@ def _cut(job: Job, pieces: list[Piece], size: int, notices: list[str]) -> Iterat
     parts = ahead(cut, large, min(scanned, 8))
     for piece in pieces:
         yield from next(parts) if piece.size > size else [piece]
-    if whole:
-        largest = max(whole, key=lambda piece: (piece.size, piece.file.url))
+    if unsplittable:
+        largest = max(unsplittable, key=lambda piece: (piece.size, piece.file.url))
         why = compression_of(largest.file.url) or job.input[largest.input].encoding
-        more = f", nor can {len(whole) - 1:,} more" if len(whole) > 1 else ""
+        more = f", nor can {len(unsplittable) - 1:,} more" if len(unsplittable) > 1 else ""
         name = f"{store.shown(largest.file.url)} ({show_size(largest.size)} of {why})"
         notices.append(f"{name} cannot be split{more}: one task reads the whole of such a file")
 

@@ -16,9 +16,9 @@ _HIDDEN = ("_", ".")
 
 def find(url: str) -> list[File]:
     """The data files, in name order. A name that exists is never taken as a pattern."""
-    files = list(_literal(url))
+    files = list(_files_at(url))
     if not files and _WILDCARD.search(url):
-        files = [file for match in _matches(url) for file in _literal(match)]
+        files = [file for match in _matches(url) for file in _files_at(match)]
     return sorted({file.url: file for file in files}.values(), key=lambda file: file.url)
 
 
@@ -37,12 +37,13 @@ def would_read(url: str, path: str) -> bool:
     return matches(url.split("/"), path.split("/"))
 
 
-def _literal(url: str) -> Iterator[File]:
-    files = store.at(url)
-    if file := files.stat(url):
+def _files_at(url: str) -> Iterator[File]:
+    """The file with this exact name, or the data files below this folder."""
+    holder = store.at(url)
+    if file := holder.stat(url):
         yield file
         return
-    listed = {file.url: file for file in files.walk(url)}
+    listed = {file.url: file for file in holder.walk(url)}
     outputs = _outputs(url, listed)
     for folder, names in outputs.items():
         for name in names:
@@ -96,7 +97,7 @@ def _expand(folder: str, parts: list[str]) -> Iterator[str]:
     names = store.at(folder or "/").children(folder or "/")
     if manifest.RECORD in names and manifest.NAME not in names and (record := manifest.read_record(folder)[0]):
         committed = {name.partition("/")[0] for name in record.committed.names} if record.committed else set()
-        names = [name for name in names if name in committed]  # its parts are changing
+        names = [name for name in names if name in committed]  # a commit is under way, so only listed parts count
     visible = [name for name in names if not name.startswith(_HIDDEN)]
     if part == "**" and rest:
         yield from _expand(folder, rest)

@@ -1,4 +1,4 @@
-"""The built-in reducers, which are their own combiners."""
+"""The built-in reducers, which also serve as combiners."""
 
 import decimal
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from redmr.errors import DataError, brief
 from redmr.shuffle.groups import in_memory_groups, number_groups
 from redmr.shuffle.sums import exact_sum
 
-_DECIMAL_DIGITS = 1000  # by default a sum is rounded to 28
+_DECIMAL_DIGITS = 1000  # Python's default would round a sum of Decimals to 28 digits
 _WEIGHT_AS_OBJECTS = 2 * 2**20
 _UFUNCS: dict[str, np.ufunc] = {"sum": np.add, "min": np.minimum, "max": np.maximum}
 _FOLDS: dict[str, Callable[[list[Any]], Any]] = {"sum": exact_sum, "min": min, "max": max}
@@ -22,10 +22,10 @@ _FOLDS: dict[str, Callable[[list[Any]], Any]] = {"sum": exact_sum, "min": min, "
 
 def aggregate(name: str, block: Block) -> Block:
     """One pair for each key, in order of first appearance. Values are folded in row order."""
-    if not _numpy_agrees(name, block.values):
+    if not _numpy_matches_python(name, block.values):
         rows = block.rows_in(_WEIGHT_AS_OBJECTS)
         with decimal.localcontext(prec=_DECIMAL_DIGITS):
-            return Block.concat([_in_python(name, *batch) for batch in in_memory_groups(block, rows)])
+            return Block.concat([_fold_in_python(name, *batch) for batch in in_memory_groups(block, rows)])
     numbers, distinct = number_groups(block.keys)
     values = arrays.to_numbers(block.values)
     results = np.zeros(len(distinct), values.dtype)
@@ -36,7 +36,7 @@ def aggregate(name: str, block: Block) -> Block:
     return Block(distinct, arrays.from_numbers(results))
 
 
-def _numpy_agrees(name: str, column: Column) -> bool:
+def _numpy_matches_python(name: str, column: Column) -> bool:
     """NumPy's integers wrap around, and its min and max treat NaN and -0.0 in their own way."""
     if column.type not in (INT, FLOAT) or column.null_count:
         return False
@@ -46,7 +46,7 @@ def _numpy_agrees(name: str, column: Column) -> bool:
     return bool(column.type == INT or not (np.isnan(values) | (np.signbit(values) & (values == 0))).any())
 
 
-def _in_python(name: str, keys: list[Any], groups: list[list[Any]]) -> Block:
+def _fold_in_python(name: str, keys: list[Any], groups: list[list[Any]]) -> Block:
     results = []
     for key, values in zip(keys, groups):
         try:

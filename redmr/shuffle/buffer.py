@@ -8,12 +8,12 @@ Combine = Callable[[Block], Block | None]
 
 
 def frame_weight(memory: int) -> int:
-    """Small enough that a merge holds many frames, and that a frame's objects stay in the CPU's cache."""
+    """A frame's size: small enough for a merge to hold many, and for one's objects to stay in the CPU's cache."""
     return max(min(memory // 128, 2 * 2**20), 1)
 
 
 class Buffer:
-    """Where it fills up depends only on the data and on `memory`, so that every attempt writes the same bytes."""
+    """Passes its blocks to `overflow` when full. That depends only on the data and `memory`, so attempts agree."""
 
     def __init__(self, memory: int, combine: Combine | None, overflow: Callable[[Block], None]) -> None:
         self._limit = memory // 4  # concatenating, reordering and encoding each make a copy

@@ -17,22 +17,24 @@ from redmr.shuffle.buffer import Buffer, Combine, frame_weight
 from redmr.shuffle.groups import number_groups
 from redmr.shuffle.sorting import sort_bytes
 
-_FAN_IN = 24  # frames, one of each run, that a merge holds: under a fifth of `memory`
+_FAN_IN = 24  # runs merged at once; a frame of each takes under a fifth of `memory` in all
 
 
-class _Run(NamedTuple):
+class _SortedRun(NamedTuple):
     start: int
     end: int
-    heaviest: int  # of its frames, which is over the usual weight if one row is
+    heaviest: int  # the weight of its heaviest frame, which one large row can push past the usual limit
 
 
 class Gather:
+    """Takes a partition's blocks with `add`, and gives them back in key order from `sorted`."""
+
     def __init__(self, memory: int, combine: Combine | None = None, sort_values: bool = False) -> None:
         self._sort_values, self._frame_weight = sort_values, frame_weight(memory)
         self._buffer = Buffer(memory, combine, lambda full: self._spill(self._sort(full)))
         self._merge_weight = memory // 4
         self._spool = Spool()
-        self._runs: list[_Run] = []
+        self._runs: list[_SortedRun] = []
 
     @property
     def spilled(self) -> bool:
@@ -47,7 +49,7 @@ class Gather:
             yield from last
             return
         self._spill(last)
-        while len(merges := self._merges()) > 1:
+        while len(merges := self._merge_sets()) > 1:
             spool, self._spool, self._runs = self._spool, Spool(), []
             for runs in merges:
                 self._spill(self._merge(spool, runs))
@@ -55,9 +57,9 @@ class Gather:
         yield from self._merge(self._spool, self._runs)
         self._spool.close()
 
-    def _merges(self) -> list[list[_Run]]:
+    def _merge_sets(self) -> list[list[_SortedRun]]:
         """The runs in sets whose frames can be held together. Two are always merged, however large their rows."""
-        merges: list[list[_Run]] = [[]]
+        merges: list[list[_SortedRun]] = [[]]
         for run in self._runs:
             held = sum(max(each.heaviest, self._frame_weight) for each in (*merges[-1], run))
             if len(merges[-1]) == _FAN_IN or (len(merges[-1]) > 1 and held > self._merge_weight):
@@ -77,7 +79,7 @@ class Gather:
         if not block:
             return
         if self._sort_values:
-            block = _under_first_keys(block, [])
+            block = _with_first_equal_keys(block, [])
         order = sort_bytes(self._order(block) if self._sort_values else keys.sortable(block.keys))
         yield from block.take_by(order, block.rows_in(self._frame_weight))
 
@@ -87,18 +89,18 @@ class Gather:
             self._spool.add(frames.encode(block))
             heaviest = max(heaviest, block.weight)
             task.progress()
-        self._runs.append(_Run(start, self._spool.size, heaviest))
+        self._runs.append(_SortedRun(start, self._spool.size, heaviest))
 
-    def _merge(self, spool: Spool, runs: list[_Run]) -> Iterator[Block]:
-        """Hold a frame of each run. Whatever sorts no later than the earliest frame's end is safe to pass on."""
+    def _merge(self, spool: Spool, runs: list[_SortedRun]) -> Iterator[Block]:
+        """Hold a frame of each run. The least of their last keys is the bound: no unread row sorts before it."""
         streams = [((block, self._order(block)) for block in spool.blocks(run.start, run.end)) for run in runs]
         heads = {number: head for number, stream in enumerate(streams) if (head := next(stream, None))}
         while heads:
-            bound, bounding = min((order[-1].as_py(), number) for number, (_, order) in heads.items())
-            blocks, orders, witnesses = [], [], []
+            bound, bound_run = min((order[-1].as_py(), number) for number, (_, order) in heads.items())
+            blocks, orders, seen_keys = [], [], []
             for number, (block, order) in list(heads.items()):
-                # Of equal keys, a later run's must wait for those that the bounding run has yet to load.
-                search = bisect_right if number <= bounding else bisect_left
+                # To keep the sort stable, a later run's rows that equal the bound wait for the rest of `bound_run`'s.
+                search = bisect_right if number <= bound_run else bisect_left
                 if count := search(order, bound, key=pa.LargeBinaryScalar.as_py):
                     blocks.append(block[:count])
                     orders.append(order[:count])
@@ -106,16 +108,16 @@ class Gather:
                     heads[number] = head
                 else:
                     del heads[number]
-                if self._sort_values:  # a run that holds one of these keys shows it in its safe rows, or the very next
-                    witnesses += [block.keys[:count], *([head[0].keys[:1]] if head else [])]
-            safe = Block.concat(blocks)
+                if self._sort_values:  # a run's first form of a key is in the rows taken, or in its next row
+                    seen_keys += [block.keys[:count], *([head[0].keys[:1]] if head else [])]
+            ready = Block.concat(blocks)
             if self._sort_values:
-                safe = _under_first_keys(safe, witnesses)
-            yield from safe.take_by(sort_bytes(pa.concat_arrays(orders)), safe.rows_in(self._frame_weight))
+                ready = _with_first_equal_keys(ready, seen_keys)
+            yield from ready.take_by(sort_bytes(pa.concat_arrays(orders)), ready.rows_in(self._frame_weight))
 
 
-def _under_first_keys(block: Block, earlier: list[Column]) -> Block:
-    """Each key as the first that equals it, 1 or 1.0, before the order of the values hides which that was."""
+def _with_first_equal_keys(block: Block, earlier: list[Column]) -> Block:
+    """Replace each key by the first equal one (1.0 by 1), before sorting by value loses which came first."""
     if keys.is_exact(block.keys) and all(each.type == block.keys.type for each in earlier):
         return block
     numbers, distinct = number_groups(concat([*earlier, block.keys]))

@@ -17,17 +17,17 @@ from redmr.shuffle.sorting import sort_numbers
 
 def number_groups(key_column: Column) -> tuple[Indexes, Column]:
     """Each row's group, numbered as the groups first appear, and each group's first key."""
-    alike = keys.comparable(key_column)
-    seen = alike.dictionary_encode()
+    comparable = keys.comparable(key_column)
+    seen = comparable.dictionary_encode()
     numbers = arrays.to_numbers(seen.indices)
-    if alike is key_column:
+    if comparable is key_column:
         return numbers, seen.dictionary
     highest = np.maximum.accumulate(numbers)
     return numbers, take(key_column, np.flatnonzero(np.append(True, highest[1:] != highest[:-1])))
 
 
 def in_memory_groups(block: Block, rows: int) -> Iterator[tuple[list[Any], list[list[Any]]]]:
-    """Each key with its values, as the keys first appear, about the weight of `rows` average rows at a time."""
+    """Keys and their values, in order of first appearance, in batches that weigh about `rows` average rows."""
     numbers, distinct = number_groups(block.keys)
     order = None if arrays.is_constant(block.values) else sort_numbers(numbers)
     bounds = np.append(0, np.cumsum(np.bincount(numbers)))
@@ -45,8 +45,8 @@ class Chunk:
     """A block in which equal keys are adjacent."""
 
     block: Block
-    starts: Indexes  # of each run of equal keys
-    continues: bool  # whether the first run carries on the previous chunk's last
+    starts: Indexes  # the first row of each group
+    continues: bool  # whether its first group began in the previous chunk
 
     @property
     def new_groups(self) -> int:
@@ -56,8 +56,8 @@ class Chunk:
 def chunks(blocks: Iterable[Block]) -> Iterator[Chunk]:
     last = None
     for block in blocks:
-        alike = keys.comparable(block.keys)
-        differs = arrays.to_numbers(pc.not_equal(alike[1:], alike[:-1]))
+        comparable = keys.comparable(block.keys)
+        differs = arrays.to_numbers(pc.not_equal(comparable[1:], comparable[:-1]))
         first, final = (keys.encode(*convert.objects(block.keys.slice(row, 1))) for row in (0, len(block) - 1))
         yield Chunk(block, np.flatnonzero(np.append(True, differs)), continues=first == last)
         last = final
@@ -65,17 +65,17 @@ def chunks(blocks: Iterable[Block]) -> Iterator[Chunk]:
 
 def with_first_keys(stream: Iterable[Chunk]) -> Iterator[Block]:
     """The pairs, each under its group's first key: 1.0 shows as 1 if that came first."""
-    carried = None
+    previous_key = None
     for chunk in stream:
         block = chunk.block
-        foreign = chunk.continues and carried is not None and carried.type != block.keys.type
-        if foreign or not keys.is_exact(block.keys):
+        type_changed = chunk.continues and previous_key is not None and previous_key.type != block.keys.type
+        if type_changed or not keys.is_exact(block.keys):
             firsts = take(block.keys, chunk.starts)
             if chunk.continues:
-                firsts = convert.concat([carried, firsts[1:]])
+                firsts = convert.concat([previous_key, firsts[1:]])
             sizes = np.diff(chunk.starts, append=len(block))
             block = Block(take(firsts, np.repeat(np.arange(len(firsts)), sizes)), block.values)
-        carried = block.keys[-1:]
+        previous_key = block.keys[-1:]
         yield block
 
 
@@ -102,7 +102,7 @@ class Groups:
         self._keys: list[Any] = []
         self._values: list[list[Any]] = []
         self._continues = False
-        self.reading: Iterator[Any] = iter(())  # the values of a spanning group that are being read
+        self.reading: Iterator[Any] = iter(())  # the current chunk's values, of a group that may span several
 
     def __iter__(self) -> Iterator[tuple[list[Any], list[Iterator[Any]]]]:
         self._load()

@@ -25,9 +25,9 @@ def by_hash(reducers: int) -> Partitioner:
     def partition(keys: Column) -> Indexes:
         if reducers == 1:
             return np.zeros(len(keys), np.int64)
-        pieces = (keys[span] for span in spans(np.broadcast_to(row_sizes(keys), len(keys)), _HASHED_AT_ONCE))
-        # The hash leaves the tag out, so that text need not be given one
-        hashes = np.concatenate([hash_bytes(sortable(piece), 0 if own_tag(piece) else 1) for piece in pieces])
+        slices = (keys[span] for span in spans(np.broadcast_to(row_sizes(keys), len(keys)), _HASHED_AT_ONCE))
+        # The hash skips the type's tag, so text, which has none here, need not be copied to add one.
+        hashes = np.concatenate([hash_bytes(sortable(some), 0 if own_tag(some) else 1) for some in slices])
         return (hashes % np.uint64(reducers)).view(np.int64)
 
     return partition

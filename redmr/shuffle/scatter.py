@@ -17,6 +17,8 @@ from redmr.shuffle.sorting import sort_numbers
 
 
 class Scatter:
+    """Takes a map task's blocks with `add`; `write` then writes one segment for each partition."""
+
     def __init__(self, reducers: int, partitioner: Partitioner, combine: Combine | None, memory: int) -> None:
         self._reducers, self._partitioner, self._frame_weight = reducers, partitioner, frame_weight(memory)
         self._buffer = Buffer(memory, combine, self._spill)

@@ -15,10 +15,10 @@ _FIRST_BYTES = np.array([(2**64 - 1) << (64 - 8 * count) & (2**64 - 1) for count
 
 
 def _words(data: NDArray[np.uint8], starts: Indexes, lengths: Indexes) -> Words:
-    """The eight bytes at each start, in ascending order, as a big-endian number, with zeros for any past the length."""
+    """The eight bytes at each start as a big-endian number, zeroed past the length. The starts must ascend."""
     padded = np.concatenate([data[starts[0] : starts[-1] + 8], np.zeros(8, np.uint8)])
-    everywhere: Any = np.ndarray(len(padded) - 7, np.uint64, padded, strides=(1,))
-    words: Words = everywhere[starts - starts[0]].view(">u8").astype(np.uint64)
+    at_each_byte: Any = np.ndarray(len(padded) - 7, np.uint64, padded, strides=(1,))
+    words: Words = at_each_byte[starts - starts[0]].view(">u8").astype(np.uint64)
     if lengths.min() < 8:
         words &= _FIRST_BYTES[np.minimum(lengths, 8)]
     return words
@@ -37,7 +37,7 @@ def sort_numbers(numbers: NDArray[Any]) -> Indexes:
     return _sort_packed(numbers.astype(np.uint64) << np.uint64(bits), bits)[0]
 
 
-def _shared_length(column: Column) -> int:
+def _prefix_length(column: Column) -> int:
     return len(os.path.commonprefix(list(pc.min_max(column).as_py().values())))  # noqa: RUF071
 
 
@@ -45,7 +45,7 @@ def sort_bytes(column: Column) -> Indexes:
     """The stable order of byte strings: by their first bytes past the common prefix, and then the ties in full."""
     if len(column) < 2:
         return np.arange(len(column))
-    shared = _shared_length(column[:64]) and _shared_length(column)  # a few keys mostly show that there is none
+    shared = _prefix_length(column[:64]) and _prefix_length(column)  # a few keys usually rule a prefix out
     offsets, data = byte_buffers(column)
     words = _words(data, offsets[:-1] + shared, np.diff(offsets) - shared)
     bits = len(column).bit_length()

@@ -1,6 +1,5 @@
 """What every kind of store offers. Names are taken literally, never as patterns."""
 
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from typing import BinaryIO, Protocol
@@ -20,7 +19,7 @@ class File(Struct, frozen=True, array_like=True, gc=False):
 class Store(Protocol):
     """A missing file raises FileNotFoundError; other faults raise Unreachable, StoreError or, on disk, OSError."""
 
-    concurrency: int  # how many requests are worth having under way
+    concurrency: int  # how many requests to make at once
 
     def stat(self, url: str) -> File | None:
         """None for a folder, or for nothing."""
@@ -34,10 +33,10 @@ class Store(Protocol):
     def read(self, url: str, start: int = 0, end: int | None = None) -> bytes: ...
 
     def open(self, file: File, span: range | None = None) -> AbstractContextManager[BinaryIO]:
-        """Read the version that was listed, or fail. Little outside `span` will be wanted."""
+        """Read the version that was listed, or fail. `span` is the bytes that are worth reading ahead."""
 
     def create(self, url: str, durable: bool = False) -> AbstractContextManager[BinaryIO]:
-        """Write a new file. A failure can leave part of it."""
+        """Write a new file. A failure can leave part of it. A `durable` one survives a power cut."""
 
     def write(self, url: str, content: bytes, durable: bool = False) -> None:
         """Write or replace a small file, all at once."""
@@ -48,11 +47,12 @@ class Store(Protocol):
     def swap(self, url: str, content: bytes, expected: str | None, folder: str) -> str | None:
         """Write a file only if its version is still `expected`, or with None only if it does not exist.
 
-        Returns the new version, or None if nothing was written. Rivals must name the same `folder` for drafts.
+        Returns the new version, or None if nothing was written. All writers of one file must give the same `folder`,
+        where a store with no conditional write keeps its drafts.
         """
 
-    def move(self, source: str, target: str) -> None:
-        """Put a file in its place, all at once. The source may remain."""
+    def move(self, url: str, target: str) -> None:
+        """Make a file appear at `target`, all at once. A store that can only copy leaves the original."""
 
     def remove(self, urls: Iterable[str], prune_below: str | None = None) -> None:
         """Delete files, if they exist, and the folders that this empties below `prune_below`."""
@@ -62,24 +62,3 @@ class Store(Protocol):
 
 def changed(file: File) -> DataError:
     return DataError(f"{file.url} changed while the job was running; run it again once the input is at rest")
-
-
-def is_local(url: str) -> bool:
-    return "://" not in url
-
-
-def locate(path: str, folder: str | os.PathLike[str] = ".") -> str:
-    """A path as typed, as an absolute path or a URL with no final slash."""
-    path = path.removeprefix("file://").removeprefix("local://")
-    if is_local(path):
-        return os.path.abspath(os.path.join(folder, os.path.expanduser(path)))
-    return path.replace("s3a://", "s3://", 1).rstrip("/")
-
-
-def contains(folder: str, url: str) -> bool:
-    return url == folder or url.startswith(folder.rstrip("/") + "/")
-
-
-def shown(url: str) -> str:
-    """A path as short as it can be said from here."""
-    return os.path.relpath(url) if contains(os.getcwd(), url) else url

@@ -1,4 +1,8 @@
-"""A local or mounted disk. fsspec's own neither syncs nor promises an atomic move, so this calls the system."""
+"""A local or mounted disk, through the system's calls.
+
+fsspec's LocalFileSystem is not used: it never calls fsync, and its `mv` silently copies when it cannot rename.
+A job that only uses the disk is also spared importing fsspec.
+"""
 
 import os
 import secrets
@@ -25,6 +29,7 @@ def sync_folder(folder: str) -> None:
 
 
 def _prune(folder: str, below: str | None) -> None:
+    """Remove the folder and its parents while they are empty, stopping short of `below`."""
     while below and folder.startswith(below + "/"):
         try:
             os.rmdir(folder)
@@ -51,13 +56,13 @@ class Disk:
         except (FileNotFoundError, NotADirectoryError):
             return []
 
-    def walk(self, url: str, above: frozenset[str] = frozenset()) -> Iterator[File]:
-        if (real := os.path.realpath(url)) in above:  # a link back to a parent
+    def walk(self, url: str, ancestors: frozenset[str] = frozenset()) -> Iterator[File]:
+        if (real := os.path.realpath(url)) in ancestors:  # a link back to a parent
             return
         with suppress(FileNotFoundError, NotADirectoryError), os.scandir(url) as entries:
             for entry in entries:
                 if entry.is_dir():
-                    yield from self.walk(entry.path, above | {real})
+                    yield from self.walk(entry.path, ancestors | {real})
                 elif file := self.stat(entry.path):
                     yield file
                 elif entry.is_symlink():  # a broken link is listed, so that reading it fails
@@ -106,10 +111,10 @@ class Disk:
     def swap(self, url: str, content: bytes, expected: str | None, folder: str) -> str | None:
         return drafts.swap(self, url, content, expected, folder)
 
-    def move(self, source: str, target: str) -> None:
-        os.stat(source)  # so that a missing source makes no folder
+    def move(self, url: str, target: str) -> None:
+        os.stat(url)  # so that a missing file makes no folder
         os.makedirs(os.path.dirname(target), exist_ok=True)
-        os.replace(source, target)
+        os.replace(url, target)
         sync_folder(os.path.dirname(target))
 
     def remove(self, urls: Iterable[str], prune_below: str | None = None) -> None:

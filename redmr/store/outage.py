@@ -1,4 +1,4 @@
-"""Waiting for a store that is away."""
+"""Waiting for a store that cannot be reached."""
 
 import math
 import time
@@ -12,16 +12,16 @@ T = TypeVar("T")
 
 
 def through_store_outage(action: Callable[[], T]) -> T:
-    """Sit out an outage of the store."""
-    away_since = math.inf
+    """Repeat the action until the store answers, or has been unreachable for OUTAGE_PATIENCE."""
+    unreachable_since = math.inf
     while True:
         began = time.monotonic()
         try:
             return action()
         except Unreachable:
             now = time.monotonic()
-            # An action that got on for this long before it failed has met a new outage.
-            away_since = now if now - began > settings.OUTAGE_PATIENCE / 2 else min(away_since, now)
-            if now - away_since > settings.OUTAGE_PATIENCE:
+            # If the action ran this long before failing, the store had come back, and this is a new outage.
+            unreachable_since = now if now - began > settings.OUTAGE_PATIENCE / 2 else min(unreachable_since, now)
+            if now - unreachable_since > settings.OUTAGE_PATIENCE:
                 raise
             time.sleep(settings.OUTAGE_BACKOFF)

@@ -4,8 +4,9 @@ import os
 from functools import lru_cache
 
 from redmr.errors import StoreError
-from redmr.store.base import Store, is_local
+from redmr.store.base import Store
 from redmr.store.disk import Disk
+from redmr.store.urls import is_local
 
 _DISK = Disk()
 

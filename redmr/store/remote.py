@@ -24,6 +24,7 @@ class Remote:
         self.fs = filesystem
 
     def explain(self, url: str, error: Exception) -> Exception:
+        """Our error for one of the filesystem's: Unreachable if trying again may help."""
         if isinstance(error, FileNotFoundError | RedmrError):
             return error
         kind = Unreachable if isinstance(error, ConnectionError | TimeoutError) else StoreError
@@ -37,6 +38,7 @@ class Remote:
             raise self.explain(url, error) from None
 
     def _url(self, like: str, path: str) -> str:
+        """A listed path as a URL that starts with `like`. fsspec's `unstrip_protocol` would drop a host and port."""
         own = self.fs._strip_protocol(like).rstrip("/")
         return like + path.removeprefix(own)
 
@@ -72,7 +74,8 @@ class Remote:
         with self._using(url):
             return cast(bytes, self.fs.cat_file(url, start=start or None, end=end))
 
-    def read_version(self, file: File, start: int, end: int) -> bytes:
+    def read_unchanged(self, file: File, start: int, end: int) -> bytes:
+        """A range of the file, provided that it is still the version that was listed."""
         content = self.read(file.url, start, end)
         if not (now := self.stat(file.url)) or now.version != file.version:
             raise changed(file)
@@ -88,7 +91,7 @@ class Remote:
     def create(self, url: str, durable: bool = False) -> Iterator[BinaryIO]:
         with self._using(url):
             file = self.fs.open(url, "wb", block_size=_UPLOAD_PART)
-        try:
+        try:  # not `with file`, which would publish a partial file after an error
             yield cast(BinaryIO, _Upload(self, url, file))
             with self._using(url):
                 file.close()
@@ -108,11 +111,13 @@ class Remote:
     def swap(self, url: str, content: bytes, expected: str | None, folder: str) -> str | None:
         return drafts.swap(self, url, content, expected, folder)
 
-    def move(self, source: str, target: str) -> None:
+    def move(self, url: str, target: str) -> None:
+        # fsspec's `mv` takes names as patterns.
         with self._using(target):
-            self.fs.cp_file(source, target)
+            self.fs.cp_file(url, target)
 
     def remove(self, urls: Iterable[str], prune_below: str | None = None) -> None:
+        # One at a time, because fsspec's `rm` takes names as patterns.
         def remove_one(url: str) -> None:
             with suppress(FileNotFoundError), self._using(url):
                 self.fs.rm_file(url)
@@ -124,7 +129,10 @@ class Remote:
 
 
 class _Download(io.BufferedIOBase):
-    """One version of a file, fetched in large ranges within a span and in small ones outside it."""
+    """One version of a file, fetched in large ranges within a span and in small ones outside it.
+
+    fsspec's own file reads far past a split's end, and on most filesystems does not notice that the file has changed.
+    """
 
     def __init__(self, store: Remote, file: File, span: range) -> None:
         self._store, self._file, self._span = store, file, span
@@ -151,7 +159,7 @@ class _Download(io.BufferedIOBase):
             self._start = start + len(held)
             wanted = self._span.stop + _READ_PAST_END if end >= self._span.start else end
             stop = max(end, min(self._start + _READ_AHEAD, wanted, self._file.size))
-            self._fetched = self._store.read_version(self._file, self._start, stop)
+            self._fetched = self._store.read_unchanged(self._file, self._start, stop)
             if len(self._fetched) != stop - self._start:
                 raise changed(self._file)
             held += self._fetched[: end - self._start]
@@ -160,7 +168,7 @@ class _Download(io.BufferedIOBase):
 
 
 class _Upload(io.RawIOBase):
-    """Tells the store's faults apart from those of the code that writes."""
+    """fsspec's file, with its errors turned into ours, so that they are not blamed on the code that writes."""
 
     def __init__(self, store: Remote, url: str, file: Any) -> None:
         self._store, self._url, self._file = store, url, file

@@ -1,4 +1,4 @@
-"""S3 and its likes, through s3fs: time-outs, pinned reads, conditional writes and bulk deletes."""
+"""S3 and compatible servers, through s3fs: time-outs, pinned reads, conditional writes and bulk deletes."""
 
 import os
 from collections.abc import Iterable
@@ -18,7 +18,7 @@ _NETWORK = (boto.ConnectionError, boto.HTTPClientError, boto.IncompleteReadError
 _DELETE_BATCH = 1000  # S3's limit
 
 
-def _answer(error: BaseException) -> tuple[int, str]:
+def _status_and_code(error: BaseException) -> tuple[int, str]:
     """The HTTP status and S3's code behind one of s3fs's errors."""
     response = getattr(error.__cause__, "response", None) or getattr(error, "response", None) or {}
     return response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0), response.get("Error", {}).get("Code", "")
@@ -36,7 +36,7 @@ class S3(Remote):
         self.fs.retries = 1  # botocore backs off and retries; s3fs's own loop would multiply its waits
 
     def explain(self, url: str, error: Exception) -> Exception:
-        status, code = _answer(error)
+        status, code = _status_and_code(error)
         if code == "NoSuchBucket":
             return StoreError(f"cannot use {url}: the bucket does not exist")
         if isinstance(error, FileNotFoundError | RedmrError):
@@ -67,16 +67,16 @@ class S3(Remote):
             try:
                 return self._get(url, start, end)[0]
             except OSError as error:
-                if _answer(error)[0] == 416:  # a range past the end is empty, as on disk
+                if _status_and_code(error)[0] == 416:  # a range past the end is empty, as on disk
                     return b""
                 raise
 
-    def read_version(self, file: File, start: int, end: int) -> bytes:
+    def read_unchanged(self, file: File, start: int, end: int) -> bytes:
         with self._using(file.url):
             try:
                 return self._get(file.url, start, end, IfMatch=file.version)[0]
             except OSError as error:
-                if _answer(error)[0] in (404, 412, 416):
+                if _status_and_code(error)[0] in (404, 412, 416):
                     raise changed(file) from None
                 raise
 
@@ -91,7 +91,7 @@ class S3(Remote):
             try:  # in one PUT, however large: s3fs's own upload in parts would drop the condition
                 return str(self.fs.call_s3("put_object", Bucket=bucket, Key=key, Body=content, **condition)["ETag"])
             except OSError as error:
-                status, _ = _answer(error)
+                status, _ = _status_and_code(error)
                 if status == 409:  # another conditional write is under way, and may yet fail
                     raise Unreachable(f"{url} is being written by another run") from None
                 if status in (404, 412):
@@ -99,6 +99,7 @@ class S3(Remote):
                 raise
 
     def remove(self, urls: Iterable[str], prune_below: str | None = None) -> None:
+        """s3fs's own `rm` takes names as patterns, and does not report the keys that S3 refused to delete."""
         by_bucket: dict[str, list[dict[str, str]]] = {}
         for url in urls:
             bucket, key, _ = self.fs.split_path(url)

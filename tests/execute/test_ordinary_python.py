@@ -230,7 +230,7 @@ class Careless:
 
 @pytest.mark.parametrize("failing", ["pairs", "file"])
 def test_a_writer_cannot_hide_an_error_of_its_pairs_or_its_file(run, monkeypatch, failing):
-    failing_once(monkeypatch, *((Spool, "read") if failing == "pairs" else (parts.Counted, "write")), is_reading)
+    failing_once(monkeypatch, *((Spool, "read") if failing == "pairs" else (parts.CountingStream, "write")), is_reading)
     with pytest.raises(JobFailed, match="Input/output error"):
         run(input=ONE, output={"format": Careless})
 

@@ -1,0 +1,38 @@
+import subprocess
+import sys
+
+import pytest
+
+from redmr import Pairs
+from redmr.formats import registry
+
+
+@pytest.mark.parametrize("format", registry.OUTPUTS.values(), ids=registry.OUTPUTS)
+def test_a_part_is_recognised_by_its_name_and_read_back_with_each_compression(run, format):
+    for compression in ("none", *format.compressions):
+        result = run(input=Pairs([("k", "v")]), output={"format": format.name, "compression": compression})
+        assert [registry.output_format_of(url) for url in result.files] == [format]
+        assert [value for _, value in result.pairs()] == ["v"]
+
+
+def test_no_two_formats_claim_an_extension():
+    read = [extension for format in registry.INPUTS.values() for extension in format.extensions]
+    written = [format.extension for format in registry.OUTPUTS.values()]
+    assert len(set(read)) == len(read)
+    assert len(set(written)) == len(written)
+
+
+def test_planning_lines_and_printing_them_import_neither_arrow_nor_numpy(tmp_path):
+    (tmp_path / "a.jsonl").write_text("1\n" * 50)
+    script = """
+import sys
+from redmr import Job
+from redmr.formats import printing, registry
+from redmr.planning import inputs
+
+job = Job(input="a.jsonl", output={"path": "out", "format": "parquet"})
+assert len(inputs.make_splits(job, inputs.list_pieces(0, job.input[0], "out"), 10, [])) == 10
+printing.print_part("a.jsonl", 100, registry.output_format_of("a.jsonl"), sys.stdout.buffer, True, False)
+assert not {"pyarrow", "numpy"} & set(sys.modules)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path) == b"1\n" * 50
