@@ -10,8 +10,10 @@ from statistics import median
 
 from benchmarks.cases import WORD_COUNT, Case
 from benchmarks.harness import HERE, Bench
+from redmr.client.explain import explainer
 from redmr.client.job_client import JobClient
 from redmr.job.model import Step
+from redmr.job.options import SessionOptions
 from redmr.ledger.connection import connect
 from redmr.ledger.fleet import Fleet
 from redmr.ledger.job import NoTask, new_token
@@ -19,7 +21,7 @@ from redmr.planning.phases import plan_phases
 from redmr.protocol.plan import Limits, Plan, Run
 from redmr.protocol.wire import Ending, Outcome, Report, WorkerInfo
 from redmr.store import workspace
-from redmr.store.logs import Watcher
+from redmr.store.logs import LogReader
 from redmr.web.pages import render
 from redmr.web.views import Views
 from tests import servers
@@ -66,7 +68,7 @@ def master_at_scale(bench: Bench) -> None:
         workspace.save(workspace.Workspace(run).plan, plan)
         with servers.Redis(bench.work / "redis", "--slowlog-log-slower-than", 500, "--slowlog-max-len", 9999) as redis:
             fleet = Fleet(connect(redis.url))
-            job_client = JobClient.leading(fleet, plan, Watcher(), 10)
+            job_client = JobClient.leading(fleet, plan, LogReader(), 10)
             began = time.perf_counter()
             names = [f"worker-{n}.fleet.example.12345.abc" for n in range(2)]
             workers = [multiprocessing.Process(target=_synthetic_worker, args=(redis.url, run.id, n)) for n in names]
@@ -77,7 +79,7 @@ def master_at_scale(bench: Bench) -> None:
             assert (status.state, status.tasks.attempts) == ("succeeded", status.tasks.total), status
             for worker in workers:
                 worker.join()
-            views = Views(fleet)
+            views = Views(fleet, explainer(SessionOptions()))
             views.job(run.id, whole=True)
             began = time.perf_counter()
             render("job.html", views.job(run.id))

@@ -3,18 +3,18 @@
 import gc
 import os
 import sys
+from contextlib import nullcontext
 
 
 def main() -> None:
-    from redmr.worker.process.fork_server import ForkServer
+    from redmr.worker.process.fork_server import fork_server_started_early
 
-    with ForkServer() as fork_server:
-        if sys.argv[1:2] in (["run"], ["submit"]):  # its imports and ours take about as long as each other
-            fork_server.start()
+    # The fork server's imports take about as long as the command's, so they are made side by side.
+    with fork_server_started_early() if sys.argv[1:2] in (["run"], ["submit"]) else nullcontext():
         gc.set_threshold(50_000)  # imports make many objects and little garbage
         from redmr.cli.main import main as command
 
-        command(obj=fork_server)
+        command()
 
 
 if __name__ == "__main__":

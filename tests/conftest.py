@@ -2,17 +2,14 @@ import itertools
 import os
 import secrets
 import shutil
-from functools import partial
 
 import hypothesis
 import pytest
 
 import redmr
-from redmr.client.local import LocalRun
-from redmr.planning.admission import Request
-from redmr.planning.planner import prepare
+from redmr.client.session import Session
+from redmr.job.options import SessionOptions, StartOptions
 from redmr.worker.process.fork_server import ForkServer
-from redmr.worker.process.inspection import inspect
 from tests import servers
 from tests.project import Project
 
@@ -86,18 +83,21 @@ def fork_server():
         yield started
 
 
+@pytest.fixture(scope="session")
+def session():
+    with Session(SessionOptions()) as shared:
+        yield shared
+
+
 @pytest.fixture
-def run(tmp_path, fork_server):
-    """Runs a job as --local does, with one fork server for all tests. The output is `pairs` by default."""
+def run(tmp_path, session):
+    """Runs a job as --local does, in one Session for all tests. The output is `pairs` by default."""
     numbers = itertools.count()
 
     def run_job(**keys):
         output = keys.pop("output", {"format": "pairs"})
         output = {"path": str(tmp_path / f"output-{next(numbers)}"), **output}
-        job = redmr.Job(output=output, **keys)
-        return redmr.Result(
-            LocalRun(prepare(job, Request(output["path"]), partial(inspect, fork_server)).plan, str(job.folder)).run()
-        )
+        return session.run(redmr.Job(output=output, **keys), StartOptions(), local=True)
 
     return run_job
 

@@ -10,7 +10,9 @@ import click
 
 from redmr import settings
 from redmr.cli import options
-from redmr.client.launch import Options
+from redmr.client.connecting import connect_fleet
+from redmr.client.explain import explainer
+from redmr.job.options import SessionOptions
 from redmr.worker.process.fork_server import ForkServer
 from redmr.worker.resources import allow_open_files, usable_cpus
 
@@ -31,7 +33,7 @@ log = logging.getLogger("redmr")
 )
 @click.option("--host", help="This machine's name, for `locality`.  [env: REDMR_HOST; default: the host name]")
 @click.option("--zone", help="Its zone or rack, for `locality`.  [env: REDMR_ZONE]")
-@options.redis
+@options.fleet
 @click.option("--store", hidden=True)  # each job says where its store is; accepted so that one set of flags fits all
 def worker(
     slots: int | None,
@@ -57,13 +59,13 @@ def worker(
         if min_slots != 0:
             fork_server.start()
         from redmr.worker.pool import Pool
-        from redmr.worker.station import Station, describe_worker
+        from redmr.worker.worker import Worker, describe_worker
 
-        fleet, info = Options.of(**given).fleet(), describe_worker(slots or usable_cpus(), host, zone)
+        fleet, info = connect_fleet(SessionOptions.among(given)), describe_worker(slots or usable_cpus(), host, zone)
         if (min_slots or 0) > info.slots:
             raise click.UsageError(f"--min-slots is more than the {info.slots} slots")
         allow_open_files(info.slots, "--slots")
-        with Pool(Station(fleet, info, fork_server), min_slots) as pool:
+        with Pool(Worker(fleet, info, fork_server), min_slots) as pool:
             log.info("worker %s is listening on queue %s, with up to %d slots", info.name, fleet.queue, info.slots)
             while not signals and (max_idle is None or pool.idle_for <= max_idle):
                 time.sleep(0.1)
@@ -78,7 +80,7 @@ def worker(
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option("--port", default=8642, type=click.IntRange(0, 65535), show_default=True, help="0 takes any free one.")
 @click.option("--allow-host", multiple=True, metavar="NAME", help="Another name by which browsers reach the page.")
-@options.redis
+@options.fleet
 def ui(host: str, port: int, allow_host: tuple[str, ...], **given: Any) -> None:
     """Serve the status page, its JSON API and /metrics. REDMR_UI_TOKEN fixes the token.
 
@@ -87,9 +89,11 @@ def ui(host: str, port: int, allow_host: tuple[str, ...], **given: Any) -> None:
       redmr ui --redis redis://queue:6379
     """
     from redmr.web.server import serving
+    from redmr.web.views import Views
 
     stop = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
-    with serving(Options.of(**given).fleet(), host, port, allow_host) as url:
+    where = SessionOptions.among(given)
+    with serving(Views(connect_fleet(where), explainer(where)), host, port, allow_host) as url:
         click.echo(f"status page: {url}", err=True)
         stop.wait()

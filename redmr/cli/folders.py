@@ -13,10 +13,11 @@ import click
 
 from redmr import store
 from redmr.cli import options
-from redmr.client.launch import Options
+from redmr.client.connecting import connect_fleet
 from redmr.errors import JobError
 from redmr.formats.registry import output_format, output_format_of
 from redmr.job.model import Job
+from redmr.job.options import SessionOptions
 from redmr.output import commit, contents, manifest
 from redmr.protocol.plan import Run
 from redmr.protocol.units import plural
@@ -72,7 +73,7 @@ def init(folder: str) -> None:
 
 @click.command()
 @click.argument("output", type=click.Path(), required=False)
-@options.redis
+@options.fleet
 @click.option("--store", hidden=True)  # each job's files say where its store is
 def clean(output: str | None, **given: Any) -> None:
     """Delete the work files and logs of ended jobs, which can then no longer be resumed. Results stay.
@@ -83,8 +84,8 @@ def clean(output: str | None, **given: Any) -> None:
     Example:
       redmr clean out/
     """
-    chosen = Options.of(**given)
-    fleet = chosen.fleet() if chosen.redis else None
+    where = SessionOptions.among(given)
+    fleet = connect_fleet(where) if where.redis else None
     if output:
         outputs = [store.locate(output)]
         if store.is_local(outputs[0]) and not os.path.isdir(outputs[0]):

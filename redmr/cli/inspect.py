@@ -1,5 +1,6 @@
 """status and logs."""
 
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -7,34 +8,36 @@ import click
 from redmr import store
 from redmr.cli import options
 from redmr.cli.display import harmless, print_json, summary
+from redmr.client.connecting import connect_fleet
 from redmr.client.explain import explain
-from redmr.client.launch import Options
 from redmr.client.stored_status import status_in_store
 from redmr.errors import JobError
+from redmr.job.options import SessionOptions
 from redmr.protocol.status import Status
 from redmr.protocol.units import show_time
-from redmr.store.logs import Watcher
+from redmr.store.logs import LogReader
 from redmr.store.workspace import Workspace
 
 
-def _find(name: str, chosen: Options) -> Status:
-    """By id in Redis, or by output folder."""
+def _find(name: str, where: SessionOptions) -> tuple[Status, SessionOptions | None]:
+    """A job, by its id in Redis or by its output folder, and its fleet if the status came from there."""
     output = store.locate(name)
     if name.isalnum() and not store.at(output).children(output):
-        if not chosen.redis:
+        if not where.redis:
             raise JobError(f"{name} is not an output folder; to look up a job's id, give --redis")
-        if found := chosen.fleet().find(name).status():
-            return found
-    found = status_in_store(output)
-    if found.state == "running" and chosen.redis:
-        return chosen.fleet().ledger(found.id).status() or found
-    return found
+        ledger = connect_fleet(where).find(name)
+        if in_redis := ledger.status():
+            return in_redis, replace(where, queue=ledger.queue)
+    in_store = status_in_store(output)
+    if in_store.state == "running" and where.redis and (in_redis := connect_fleet(where).ledger(in_store.id).status()):
+        return in_redis, where
+    return in_store, None
 
 
 @click.command()
 @click.argument("name", metavar="[ID|OUTPUT]", type=click.Path(), required=False)
 @options.as_json
-@options.redis
+@options.fleet
 def status(name: str | None, as_json: bool, **given: Any) -> None:
     """Show one job or, with no argument, the fleet's live and recent jobs.
 
@@ -42,13 +45,13 @@ def status(name: str | None, as_json: bool, **given: Any) -> None:
     Example:
       redmr status out/
     """
-    chosen = Options.of(**given)
+    where = SessionOptions.among(given)
     if name:
-        _show_job(_find(name, chosen), as_json)
+        _show_job(*_find(name, where), as_json)
         return
-    if not chosen.redis:
+    if not where.redis:
         raise JobError("give a job's output folder, as in `redmr status out/`, or --redis for a fleet's jobs")
-    fleet = chosen.fleet()
+    fleet = connect_fleet(where)
     jobs, workers = fleet.statuses(), [worker for worker, alive in fleet.workers() if alive]
     if as_json:
         print_json({"jobs": jobs, "workers": workers, "demand": fleet.demand()})
@@ -61,21 +64,21 @@ def status(name: str | None, as_json: bool, **given: Any) -> None:
     click.echo(f"workers: {len(workers)}, slots: {sum(worker.slots for worker in workers)}, demand: {fleet.demand()}")
 
 
-def _show_job(job: Status, as_json: bool) -> None:
+def _show_job(job: Status, where: SessionOptions | None, as_json: bool) -> None:
     if as_json:
         print_json(job)
         return
-    watcher = Watcher()
-    watcher.closing(job)
-    click.echo(summary(job, watcher.skew_warnings(job)))
+    log_reader = LogReader()
+    log_reader.read_skewed(job)
+    click.echo(summary(job, log_reader.skew_warnings(job)))
     if job.state in ("failed", "cancelled"):
-        click.echo(harmless(explain(job)))
+        click.echo(harmless(explain(job, options=where)))
 
 
 @click.command()
 @click.argument("name", metavar="ID|OUTPUT", type=click.Path())
 @click.argument("task", required=False)
-@options.redis
+@options.fleet
 def logs(name: str, task: str | None, **given: Any) -> None:
     """Print what a job's tasks printed, and how they failed.
 
@@ -83,7 +86,7 @@ def logs(name: str, task: str | None, **given: Any) -> None:
     Example:
       redmr logs out/ map-0-17
     """
-    job = _find(name, Options.of(**given))
+    job, _ = _find(name, SessionOptions.among(given))
     space = Workspace.of(job)
     if task:
         phase, _, index = task.rpartition("-")

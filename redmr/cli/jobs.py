@@ -14,32 +14,29 @@ from redmr.cli import options
 from redmr.cli.display import Display, harmless, print_json, summary
 from redmr.cli.overrides import load_job
 from redmr.cli.pasting import run_command
-from redmr.client import launch
-from redmr.client.explain import explain
-from redmr.client.launch import Options
+from redmr.client.connecting import connect_fleet
+from redmr.client.explain import explain, explainer
+from redmr.client.notices import WaitingNotice
+from redmr.client.session import Session
 from redmr.errors import JobFailed
 from redmr.job.model import Job
+from redmr.job.options import SessionOptions, StartOptions
 from redmr.protocol.status import Status
-from redmr.store.logs import Watcher
-from redmr.worker.process.fork_server import ForkServer
+from redmr.store.logs import LogReader
 
 _LOGS_IN_REPORT = 300
-_pass_fork_server = click.make_pass_decorator(ForkServer, ensure=True)
 
 
 @click.command()
 @options.job
-@click.option("--workers", type=click.IntRange(0), help="Local workers.  [default: one a CPU; none with --redis]")
+@options.workers
 @options.as_json
 @click.option("--ui", is_flag=True, help="Serve the status page while the job runs.")
 @click.option("--report", type=click.Path(dir_okay=False), help="Save the job's page as one HTML file.")
 @click.option("--local", is_flag=True, help="Run in this one process, for debuggers and profilers.")
 @click.option("--task", metavar="ID", help="Run this task alone, as with --local, and print its pairs.")
 @click.option("--pdb", is_flag=True, help="Run as with --local, and debug an exception where it was raised.")
-@_pass_fork_server
 def run(
-    fork_server: ForkServer,
-    /,
     job_file: str,
     inputs: tuple[str, ...],
     output: str | None,
@@ -62,73 +59,82 @@ def run(
         raise click.UsageError("--local runs in this process alone, without --redis, --workers, --ui or --report")
     if report and not os.path.isdir(os.path.dirname(report) or "."):
         raise click.UsageError(f"--report: the folder of {report} does not exist")
-    if local:
-        fork_server.close()
-        _fix_hash_seed()
-    job, chosen = load_job(job_file, inputs, output, params), Options.of(**given)
-    chosen = replace(chosen, command=run_command(job, inputs, output, params, chosen, local))
-    for number in (signal.SIGINT, signal.SIGTERM):  # SIGINT too, since a script's background commands ignore it
-        signal.signal(number, signal.default_int_handler)
-    if local:
-        _run_locally(job, chosen, task, pdb, as_json)
-    else:
-        _run(job, chosen, fork_server, as_json, ui, report)
+    where, display = SessionOptions.among(given), Display()
+    with Session(where, display.say, one_job=True) as session:
+        if local and _needs_fixed_hash_seed():
+            session.close()
+            os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | {"PYTHONHASHSEED": "0"})
+        job = load_job(job_file, inputs, output, params)
+        command = run_command(job, inputs, output, params, where, overwrite=given["overwrite"], local=local)
+        start = StartOptions.among(given | {"command": command})
+        for number in (signal.SIGINT, signal.SIGTERM):  # SIGINT too, since a script's background commands ignore it
+            signal.signal(number, signal.default_int_handler)
+        if local:
+            _run_locally(session, job, start, task, pdb, as_json)
+            return
+        logs = LogReader(display.say, _LOGS_IN_REPORT if report or ui else 0)
+        with display:
+            status, interrupted = _run_on_workers(session, job, start, display, logs, ui, report)
+    gc.freeze()  # or Python searches every module for garbage as it exits; none of it here is the job's
+    _conclude(status, as_json, logs, where, interrupted)
 
 
-def _run(job: Job, chosen: Options, fork_server: ForkServer, as_json: bool, ui: bool, report: str | None) -> None:
-    interrupted = False
-    with ExitStack() as stack:
-        display = stack.enter_context(Display())
-        watcher = Watcher(display.say, _LOGS_IN_REPORT if report or ui else 0)
-        output = launch.choose_output(job, chosen)
-        fleet, job_client = stack.enter_context(launch.running(job, output, chosen, watcher, fork_server))
+def _run_on_workers(
+    session: Session, job: Job, start: StartOptions, display: Display, logs: LogReader, ui: bool, report: str | None
+) -> tuple[Status, bool]:
+    """Returns the job's last status, and whether Ctrl-C ended it."""
+    interrupted, explain_failure = False, explainer(session.options)
+    with session.running(job, start, logs) as job_client, ExitStack() as pages:
         try:
-            if chosen.redis:
+            if session.options.redis:
                 display.say(f"job {job_client.ledger.id}")
             if ui:
                 from redmr.web.server import serving
+                from redmr.web.views import Views
 
-                page = serving(fleet, path=f"/jobs/{job_client.ledger.id}", watcher=watcher)
-                display.say(f"status page: {stack.enter_context(page)}")
-            status = job_client.wait(launch.WaitingNotice(fleet, chosen, display.say), display.show)
+                page = serving(Views(session.fleet, explain_failure, logs), path=f"/jobs/{job_client.ledger.id}")
+                display.say(f"status page: {pages.enter_context(page)}")
+            status = job_client.wait(WaitingNotice(session.fleet, session.options, display.say), display.show)
         except KeyboardInterrupt:
             interrupted = True
             status = job_client.cancel()
         if report:
             from redmr.web.report import save_report
+            from redmr.web.views import Views
 
-            save_report(report, fleet, status, watcher)
-    gc.freeze()  # or Python searches every module for garbage as it exits; none of it here is the job's
-    _conclude(status, as_json, watcher, interrupted)
+            save_report(report, Views(session.fleet, explain_failure, logs), status)
+    return status, interrupted
 
 
-def _conclude(status: Status, as_json: bool, watcher: Watcher, interrupted: bool = False) -> None:
+def _conclude(status: Status, as_json: bool, logs: LogReader, where: SessionOptions, interrupted: bool = False) -> None:
     if as_json:
         print_json(status)
     if status.state == "succeeded":
-        click.echo(summary(status, watcher.skew_warnings(status)), err=True)
+        click.echo(summary(status, logs.skew_warnings(status)), err=True)
     else:
-        click.echo(harmless(explain(status)), err=True)
+        click.echo(harmless(explain(status, options=where)), err=True)
         sys.exit(130 if interrupted else 1)
 
 
-def _fix_hash_seed() -> None:
-    """Workers' children have a fixed seed, so a mapper that walks a set gives the same bytes here only with it."""
-    started_by_python = os.path.basename(sys.argv[0]) in ("redmr", "__main__.py")
-    if os.environ.get("PYTHONHASHSEED") != "0" and started_by_python and not sys.gettrace():
-        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | {"PYTHONHASHSEED": "0"})
+def _needs_fixed_hash_seed() -> bool:
+    """Whether to restart with the workers' hash seed, so that a mapper that walks a set gives the same bytes here.
+
+    A restart would escape a debugger or a profiler, so there is none under those.
+    """
+    is_main_program = os.path.basename(sys.argv[0]) in ("redmr", "__main__.py")
+    return os.environ.get("PYTHONHASHSEED") != "0" and is_main_program and not sys.gettrace()
 
 
-def _run_locally(job: Job, chosen: Options, task: str | None, pdb: bool, as_json: bool) -> None:
+def _run_locally(session: Session, job: Job, start: StartOptions, task: str | None, pdb: bool, as_json: bool) -> None:
     from redmr.formats.printing import pair_printer
 
     printer = pair_printer(sys.stdout.buffer)
     try:
         with redirect_stdout(sys.stderr) if task or as_json else nullcontext():
             if task:
-                status = launch.run_task(job, chosen, task, (lambda block: None) if as_json else printer.add)
+                status = session.run_task(job, start, task, (lambda block: None) if as_json else printer.add)
             else:
-                status = launch.run_locally(job, launch.choose_output(job, chosen), chosen)
+                status = session.run_locally(job, start)
     except JobFailed as failure:
         if as_json:
             print_json(failure.status)
@@ -140,17 +146,14 @@ def _run_locally(job: Job, chosen: Options, task: str | None, pdb: bool, as_json
             sys.exit(1)
         raise
     if not task:
-        _conclude(status, as_json, Watcher())
+        _conclude(status, as_json, LogReader(), session.options)
     elif as_json:
         print_json(status)
 
 
 @click.command()
 @options.job
-@_pass_fork_server
 def submit(
-    fork_server: ForkServer,
-    /,
     job_file: str,
     inputs: tuple[str, ...],
     output: str | None,
@@ -163,15 +166,16 @@ def submit(
     Example:
       redmr wait "$(redmr submit job.yaml --redis redis://queue:6379)"
     """
-    job, chosen = load_job(job_file, inputs, output, params), Options.of(**given)
-    chosen = replace(chosen, command=run_command(job, inputs, output, params, chosen))
-    click.echo(launch.submitted(job, launch.choose_output(job, chosen), chosen, Display().say, fork_server).ledger.id)
+    job, where = load_job(job_file, inputs, output, params), SessionOptions.among(given)
+    command = run_command(job, inputs, output, params, where, overwrite=given["overwrite"])
+    with Session(where, Display().say, one_job=True) as session:
+        click.echo(session.submit(job, StartOptions.among(given | {"command": command})).ledger.id)
 
 
 @click.command()
 @click.argument("job_id", metavar="ID")
 @options.as_json
-@options.redis
+@options.fleet
 def wait(job_id: str, as_json: bool, **given: Any) -> None:
     """Wait for a submitted job, with progress. Ctrl-C ends only the waiting.
 
@@ -181,20 +185,20 @@ def wait(job_id: str, as_json: bool, **given: Any) -> None:
     """
     from redmr.client.job_client import JobClient
 
-    chosen = Options.of(**given)
-    fleet = chosen.fleet()
+    where = SessionOptions.among(given)
+    fleet = connect_fleet(where)
     ledger = fleet.find(job_id)
     with Display() as display:
-        notice = launch.WaitingNotice(replace(fleet, queue=ledger.queue), chosen, display.say)
+        notice = WaitingNotice(replace(fleet, queue=ledger.queue), where, display.say)
         status = JobClient(ledger).wait(notice, display.show)
-    watcher = Watcher()
-    watcher.closing(status)
-    _conclude(status, as_json, watcher)
+    logs = LogReader()
+    logs.read_skewed(status)
+    _conclude(status, as_json, logs, replace(where, queue=ledger.queue))
 
 
 @click.command()
 @click.argument("job_id", metavar="ID")
-@options.redis
+@options.fleet
 def cancel(job_id: str, **given: Any) -> None:
     """Stop a job, and leave it ready for --resume.
 
@@ -204,5 +208,10 @@ def cancel(job_id: str, **given: Any) -> None:
     """
     from redmr.client.job_client import JobClient
 
-    status = JobClient(Options.of(**given).fleet().find(job_id)).cancel()
-    click.echo(explain(status) if status.state == "cancelled" else f"job {job_id} had already {status.state}", err=True)
+    where = SessionOptions.among(given)
+    ledger = connect_fleet(where).find(job_id)
+    status = JobClient(ledger).cancel()
+    if status.state == "cancelled":
+        click.echo(explain(status, options=replace(where, queue=ledger.queue)), err=True)
+    else:
+        click.echo(f"job {job_id} had already {status.state}", err=True)

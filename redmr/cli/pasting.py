@@ -9,25 +9,33 @@ from collections.abc import Sequence
 import click
 
 from redmr import store
-from redmr.client.launch import Options, program
+from redmr.client.hints import fleet_flags, program
 from redmr.errors import JobError, mask_url
 from redmr.job.model import Job
+from redmr.job.options import SessionOptions
 
 _MASK = re.compile(r"(?<=:)\*\*\*(?=@)|(?<=password=)\*\*\*")
 
 
 def run_command(
-    job: Job, inputs: Sequence[str], output: str | None, params: Sequence[str], chosen: Options, local: bool = False
+    job: Job,
+    inputs: Sequence[str],
+    output: str | None,
+    params: Sequence[str],
+    where: SessionOptions,
+    *,
+    overwrite: bool,
+    local: bool = False,
 ) -> str:
     """The command that runs a job again in the same way, from any folder."""
     flags = [("--input", store.locate(path)) for path in inputs]
     flags += [("--output", store.locate(output))] if output else []
     flags += [("--param", mask_url(param)) for param in params]
-    flags += [("--store", store.locate(chosen.store))] if chosen.store else []
+    flags += [("--store", store.locate(where.store))] if where.store else []
     words = [program(), "run", str(job.file), *(word for flag in flags for word in flag)]
-    words += ["--local"] if local else chosen.fleet_flags()
-    words += [] if chosen.workers is None else ["--workers", str(chosen.workers)]
-    return shlex.join(words + ["--overwrite"] * chosen.overwrite)
+    words += ["--local"] if local else fleet_flags(where)
+    words += [] if where.workers is None else ["--workers", str(where.workers)]
+    return shlex.join(words + ["--overwrite"] * overwrite)
 
 
 def restore_redis(_context: click.Context, _option: click.Parameter, url: str | None) -> str | None:

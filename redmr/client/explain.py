@@ -3,20 +3,24 @@
 import itertools
 import os
 import shlex
+from collections.abc import Callable
+from dataclasses import replace
 
+from redmr.client.hints import fleet_arguments
+from redmr.job.options import SessionOptions
 from redmr.protocol.log import AttemptLog
 from redmr.protocol.status import Status
-from redmr.store.logs import Watcher
+from redmr.store.logs import LogReader
 from redmr.store.workspace import Workspace
 
 
-def explain(status: Status, log: AttemptLog | None = None) -> str:
-    """Why a job did not succeed, and what to do next."""
-    again = f"{status.command} --resume" if status.command else "redmr.run(job, resume=True)"
+def explain(status: Status, log: AttemptLog | None = None, options: SessionOptions | None = None) -> str:
+    """Why a job did not succeed, and what to do next. `options` say where it ran, if that is known."""
+    again = f"{status.command} --resume" if status.command else _resuming_call(options)
     if not (failure := status.failure):
         return f"job {status.id} was cancelled\nContinue it:  {again}"
     if failure.attempt and not log:
-        log = Watcher().read(Workspace.of(status), failure.attempt)
+        log = LogReader().read(Workspace.of(status), failure.attempt)
     if log and log.error:
         place = log.place.replace(f"{os.getcwd()}/", "")
         lines = [f"{failure.task} failed {place}".rstrip(), *(f"  {line}" for line in log.error.splitlines())]
@@ -33,6 +37,16 @@ def explain(status: Status, log: AttemptLog | None = None) -> str:
     else:
         lines.append("Debug it:  redmr.run(job, local=True)")
     return "\n".join(lines)
+
+
+def explainer(options: SessionOptions) -> Callable[[Status, str], str]:
+    """`explain` for the status pages, which show the jobs of any queue."""
+    return lambda status, queue: explain(status, options=replace(options, queue=queue))
+
+
+def _resuming_call(options: SessionOptions | None) -> str:
+    fleet = "".join(f", {name}={value!r}" for name, value in fleet_arguments(options).items()) if options else ""
+    return f"redmr.run(job, resume=True{fleet})"
 
 
 def _without_run_options(command: str) -> str:

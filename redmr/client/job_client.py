@@ -13,7 +13,7 @@ from redmr.master.loop import Master
 from redmr.output import commit
 from redmr.protocol.plan import Plan
 from redmr.protocol.status import PhaseStatus, Status, Tasks
-from redmr.store.logs import Watcher
+from redmr.store.logs import LogReader
 from redmr.store.workspace import Workspace
 
 _POLL_EVERY = 0.1
@@ -31,19 +31,19 @@ def enter(fleet: Fleet, plan: Plan, master: str = "") -> Ledger:
 
 
 class JobClient:
-    """With a watcher, it is also the job's master whenever nobody else is."""
+    """With `logs`, it is also the job's master whenever nobody else is."""
 
-    def __init__(self, ledger: Ledger, watcher: Watcher | None = None, patience: float = settings.OUTAGE_PATIENCE):
-        self.ledger, self._watcher, self._patience = ledger, watcher, patience
+    def __init__(self, ledger: Ledger, logs: LogReader | None = None, patience: float = settings.OUTAGE_PATIENCE):
+        self.ledger, self._logs, self._patience = ledger, logs, patience
         self._master: Master | None = None
         self._last: Status | None = None
 
     @classmethod
-    def leading(cls, fleet: Fleet, plan: Plan, watcher: Watcher, patience: float) -> "JobClient":
+    def leading(cls, fleet: Fleet, plan: Plan, logs: LogReader, patience: float) -> "JobClient":
         token = new_token()
-        job_client = cls(enter(fleet, plan, token), watcher, patience)
+        job_client = cls(enter(fleet, plan, token), logs, patience)
         job_client._last = job_client.ledger.status()
-        job_client._master = Master(job_client.ledger, token, watcher)
+        job_client._master = Master(job_client.ledger, token, logs)
         return job_client
 
     def status(self) -> Status:
@@ -61,9 +61,9 @@ class JobClient:
 
     def _look(self) -> Status | None:
         status = self.ledger.status()
-        leaderless = self._watcher and (not self._master or self._master.done.is_set())
+        leaderless = self._logs and (not self._master or self._master.done.is_set())
         if status and status.state == "running" and leaderless and not self.ledger.has_master():
-            self._master = Master(self.ledger, watcher=self._watcher)
+            self._master = Master(self.ledger, None, self._logs)
         return status
 
     def _without_redis(self, reason: str) -> Status:
@@ -94,7 +94,7 @@ class JobClient:
 
     def cancel(self) -> Status:
         """A job that is already publishing succeeds all the same."""
-        self._watcher, self._patience = self._watcher or Watcher(), min(self._patience, 3)
+        self._logs, self._patience = self._logs or LogReader(), min(self._patience, 3)
         through_redis_outage(self.ledger.cancel, self._patience)
         try:
             return self.wait()

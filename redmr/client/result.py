@@ -7,6 +7,7 @@ from redmr import store
 from redmr.client.explain import explain
 from redmr.errors import JobError, JobFailed
 from redmr.formats.registry import output_format
+from redmr.job.options import SessionOptions
 from redmr.output import manifest
 from redmr.protocol.status import Status
 
@@ -14,9 +15,9 @@ from redmr.protocol.status import Status
 class Result:
     """What a job that succeeded left: `files`, `counters`, `status`, and `pairs()`."""
 
-    def __init__(self, status: Status) -> None:
+    def __init__(self, status: Status, options: SessionOptions | None = None) -> None:
         if status.state != "succeeded":
-            raise JobFailed(explain(status), status)
+            raise JobFailed(explain(status, options=options), status)
         self.status, self.id, self.output, self.counters = status, status.id, status.output, status.counters
         found = manifest.read(status.output)
         self._manifest = found if found and found.run == status.id else None

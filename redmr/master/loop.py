@@ -21,7 +21,7 @@ from redmr.protocol.instructions import Discard, Fail, ListInputs, Propose, Publ
 from redmr.protocol.plan import Plan, Run
 from redmr.protocol.status import Status
 from redmr.protocol.wire import Ended
-from redmr.store.logs import Watcher
+from redmr.store.logs import LogReader
 from redmr.system import threads
 
 _PRIVATE_PATIENCE = 5.0  # for the job's files, where no other worker can come
@@ -31,14 +31,14 @@ class Master:
     """Holds the role for one job, on a thread, until the job ends, another takes over or it is stopped."""
 
     def __init__(
-        self, ledger: Ledger, token: str | None = None, watcher: Watcher | None = None, worker: str = ""
+        self, ledger: Ledger, token: str | None = None, watcher: LogReader | None = None, worker: str = ""
     ) -> None:
         self._worker = worker or socket.gethostname()
         self.is_waiting = False  # for the job's files, without the role
         self._ledger, self._role, self._watcher = (
             ledger,
             MasterLease(ledger, token or new_token()),
-            watcher or Watcher(),
+            watcher or LogReader(),
         )
         self._stopping = threading.Event()
         self._grace = settings.REVOKE_AFTER
@@ -138,7 +138,7 @@ class Master:
         while not self._stopping.is_set():
             news = self._role.read(snapshot=time.monotonic() >= next_snapshot)
             scheduler.record(news.history)
-            self._watcher.ended(steward.space, news.history)
+            self._watcher.read_ended(steward.space, news.history)
             if not news.complete:
                 continue
             verdict = self._act(steward, scheduler, news)
@@ -147,7 +147,7 @@ class Master:
                 next_snapshot = time.monotonic() + settings.SNAPSHOT_EVERY
                 self._role.report(status, 1 + scheduler.waiting + sum(map(len, state.running.values())))
                 if isinstance(verdict, Publish):
-                    self._watcher.closing(status)
+                    self._watcher.read_skewed(status)
                     steward.note(state, at_once=True)
                     return steward.publish(plan, verdict.wins, status)
                 if news.cancelled:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from redmr import store
 from redmr.errors import JobError
+from redmr.job.options import StartOptions
 from redmr.output import contents
 from redmr.output.contents import Liveness, OutputState
 from redmr.output.manifest import Manifest
@@ -15,15 +16,11 @@ from redmr.store.workspace import Workspace, new_run_id
 
 
 @dataclass(frozen=True)
-class Request:
-    """How a job is to be started."""
+class Request(StartOptions):
+    """How a job is to be started, with its output and store as absolute paths or URLs."""
 
     output: str
     store: str | None = None
-    overwrite: bool = False
-    resume: bool = False
-    accept_code_change: bool = False
-    command: str | None = None
     in_redis: Liveness | None = None  # given when the job is for a fleet
 
 

@@ -2,15 +2,12 @@
 
 from pathlib import Path
 
-from redmr.ledger.fleet import Fleet
 from redmr.protocol.status import Status
-from redmr.store.logs import Watcher
 from redmr.web.pages import render
 from redmr.web.views import Views
 
 
-def save_report(path: str, fleet: Fleet, status: Status, watcher: Watcher) -> None:
-    views = Views(fleet, watcher)
+def save_report(path: str, views: Views, status: Status) -> None:
     view = views.job(status.id, whole=True)
     view["attempts"] = [views.with_log(status, attempt) for attempt in view["attempts"]]
     Path(path).write_text(render("job.html", view, live=False), encoding="utf-8")

@@ -16,8 +16,6 @@ from waitress.server import create_server
 
 from redmr.errors import JobError, redact
 from redmr.ledger.connection import RedisError
-from redmr.ledger.fleet import Fleet
-from redmr.store.logs import Watcher
 from redmr.system import threads
 from redmr.web.metrics import FleetCollector
 from redmr.web.pages import render
@@ -102,18 +100,13 @@ def create_app(views: Views, token: str, names: Sequence[str] = ()) -> flask.Fla
 
 @contextmanager
 def serving(
-    fleet: Fleet,
-    host: str = "127.0.0.1",
-    port: int = 0,
-    names: Sequence[str] = (),
-    path: str = "/",
-    watcher: Watcher | None = None,
+    views: Views, host: str = "127.0.0.1", port: int = 0, names: Sequence[str] = (), path: str = "/"
 ) -> Iterator[str]:
     """Serve on threads for as long as the block lasts. Gives the URL to open."""
     token = os.environ.get("REDMR_UI_TOKEN") or secrets.token_urlsafe(16)
     logging.getLogger("waitress").setLevel(logging.ERROR)
     try:
-        server: Any = create_server(create_app(Views(fleet, watcher), token, [host, *names]), host=host, port=port)
+        server: Any = create_server(create_app(views, token, [host, *names]), host=host, port=port)
     except (OSError, ValueError) as error:
         raise JobError(f"cannot listen on {host} port {port}: {error}") from None
     threads.start(server.run)

@@ -2,10 +2,10 @@
 
 import threading
 from collections import OrderedDict, defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from redmr.client.explain import explain
 from redmr.errors import JobError, RedmrError
 from redmr.formats.pieces import SPLITS_PER_PAGE, StoredSplit
 from redmr.ledger.fleet import Fleet
@@ -13,7 +13,7 @@ from redmr.ledger.job import Ledger
 from redmr.protocol.status import Status
 from redmr.protocol.wire import Attempt, Ended, Ending, Running
 from redmr.store import workspace
-from redmr.store.logs import Watcher
+from redmr.store.logs import LogReader
 from redmr.store.workspace import Workspace
 from redmr.web.history import Bar, HistorySummary
 
@@ -27,8 +27,9 @@ _MAX_COLUMNS = 120
 
 
 class Views:
-    def __init__(self, fleet: Fleet, watcher: Watcher | None = None) -> None:
-        self.fleet, self._watcher = fleet, watcher or Watcher()
+    def __init__(self, fleet: Fleet, explain: Callable[[Status, str], str], logs: LogReader | None = None) -> None:
+        """`explain` puts a failure into words, given the job's status and its queue."""
+        self.fleet, self._explain, self._logs = fleet, explain, logs or LogReader()
         self._digests: OrderedDict[str, HistorySummary] = OrderedDict()
         self._lock = threading.Lock()
 
@@ -41,7 +42,7 @@ class Views:
             ledger, status, digest, caught_up = self._read(job_id, whole)
             running = ledger.running()
             now = self.fleet.now() if status.state == "running" else status.updated
-            self._watcher.closing(status)
+            self._logs.read_skewed(status)
             ended = [*digest.notable, *digest.logged, *digest.recent]
             attempts = [_attempt(each, now) for each in running[:_MAX_ROWS]]
             attempts += [_attempt(each, now) for each in sorted(ended, key=_worth_a_look)]
@@ -49,8 +50,8 @@ class Views:
                 "status": status,
                 "caught_up": caught_up,
                 "time_left": status.time_left,
-                "explanation": explain(status) if status.failure else None,
-                "warnings": self._watcher.skew_warnings(status),
+                "explanation": self._explain(status, ledger.queue) if status.failure else None,
+                "warnings": self._logs.skew_warnings(status),
                 "rates": _rates(digest, now - status.started),
                 "timeline": _timeline(digest, running, status.started, now),
                 "partitions": _partitions(digest, running, status),
@@ -70,9 +71,7 @@ class Views:
         return {"status": status, "task": task_id, "split": split_of(status, task_id), "attempts": attempts}
 
     def with_log(self, status: Status, attempt: View) -> View:
-        return attempt | {
-            "log": self._watcher.read(Workspace.of(status), attempt["name"]) if attempt["logged"] else None
-        }
+        return attempt | {"log": self._logs.read(Workspace.of(status), attempt["name"]) if attempt["logged"] else None}
 
     def _read(self, job_id: str, whole: bool) -> tuple[Ledger, Status, HistorySummary, bool]:
         ledger = self.fleet.find(job_id)

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 from redmr.system import threads
 from redmr.worker.slot import Slot
-from redmr.worker.station import HEARTBEAT_EVERY, Station
+from redmr.worker.worker import HEARTBEAT_EVERY, Worker
 
 _SHRINK_AFTER = 2.0  # demand dips between phases
 
@@ -14,7 +14,7 @@ _SHRINK_AFTER = 2.0  # demand dips between phases
 class Pool:
     """The slots run for as long as the `with` block does. At its end they hand back their tasks."""
 
-    def __init__(self, station: Station, min_slots: int | None = None) -> None:
+    def __init__(self, station: Worker, min_slots: int | None = None) -> None:
         self._station, self._most = station, station.worker.slots
         self._least = self._most if min_slots is None else min_slots
         self._slots: dict[int, Slot] = {}

@@ -14,8 +14,8 @@ from rq.timeouts import TimerDeathPenalty
 from redmr import settings
 from redmr.ledger.connection import RedisError, twin
 from redmr.system import threads
-from redmr.worker.station import Station
 from redmr.worker.supervisor import Shift, Supervisor
+from redmr.worker.worker import Worker
 
 current: ContextVar["Slot"] = ContextVar("slot")
 
@@ -36,7 +36,7 @@ class _RQLog(logging.Logger):
 
 
 class Slot:
-    def __init__(self, station: Station, number: int) -> None:
+    def __init__(self, station: Worker, number: int) -> None:
         self.station, self._number, self.shift = station, number, Shift()
         self.supervisor = Supervisor(station.worker, number, station.fork_server, self.shift)
         self._connection = twin(station.fleet.redis)

@@ -17,8 +17,8 @@ from redmr.ledger.tickets import Tickets
 from redmr.system import threads
 from redmr.worker import slot
 from redmr.worker.process.fork_server import ForkServer
-from redmr.worker.station import HEARTBEAT_EVERY, Station, describe_worker
 from redmr.worker.supervisor import Shift, Supervisor
+from redmr.worker.worker import HEARTBEAT_EVERY, Worker, describe_worker
 
 _STOCK_TIME_SLICE = 3.0  # a stock worker starts its processes anew for each ticket
 
@@ -39,7 +39,7 @@ def serve(prefix: str, job_id: str) -> None:
 
 
 def _serve(
-    station: Station,
+    station: Worker,
     supervisor: Supervisor,
     fleet: Fleet,
     job_id: str,
@@ -83,7 +83,7 @@ def _serve_in_stock_worker(prefix: str, job_id: str, ticket: Any) -> None:
         station.heartbeat()
 
     with ForkServer() as fork_server:
-        station = Station(fleet, describe_worker(1, name=ticket.worker_name), fork_server)
+        station = Worker(fleet, describe_worker(1, name=ticket.worker_name), fork_server)
         supervisor = Supervisor(station.worker, 0, fork_server, shift)
         try:
             with threads.every(HEARTBEAT_EVERY, look_around):

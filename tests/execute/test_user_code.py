@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 from redmr import JobFailed, Pairs, task
-from redmr.client.launch import Options
+from redmr.client.connecting import connect_fleet
 from redmr.execute.collector import Collector
+from redmr.job.options import SessionOptions
 from tests.project import counted
 from tests.servers import wait_for
 from tests.shuffle.test_engine import collect, each
@@ -28,7 +29,7 @@ def test_a_key_is_one_group_whatever_the_workers_hash_seeds(project, redis, key)
     project.worker(env={"PYTHONHASHSEED": "1"})
     project.paused("first")
     project.worker(env={"PYTHONHASHSEED": "2"})
-    ledger = Options(redis=redis.url).fleet().ledger(job_id)
+    ledger = connect_fleet(SessionOptions(redis=redis.url)).ledger(job_id)
     wait_for(lambda: ledger.status().tasks.done == 3)
     project.release("first")
     project.wait(job_id)

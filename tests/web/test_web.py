@@ -5,7 +5,9 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from prometheus_client.parser import text_string_to_metric_families
 
-from redmr.client.launch import Options
+from redmr.client.connecting import connect_fleet
+from redmr.client.explain import explainer
+from redmr.job.options import SessionOptions
 from redmr.web.server import create_app
 from redmr.web.views import Views
 from tests.cli.test_cli import PAUSING
@@ -98,7 +100,9 @@ def test_run_can_serve_its_own_page(project, page):
 def test_the_server_is_read_only_and_asks_for_its_token_and_host(project, redis):
     project.job(name='odd "name"\n')
     job_id = project.submit()
-    client = create_app(Views(Options(redis=redis.url).fleet()), "secret", ["status.example"]).test_client()
+    options = SessionOptions(redis=redis.url)
+    views = Views(connect_fleet(options), explainer(options))
+    client = create_app(views, "secret", ["status.example"]).test_client()
     bearer = {"Authorization": "Bearer secret"}
     assert [client.get(path).status_code for path in ("/", "/metrics", "/api/jobs", "/?token=é")] == [401] * 4
     assert client.get("/", headers=bearer | {"Host": "rebound.example"}).status_code == 400

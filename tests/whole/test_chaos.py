@@ -8,7 +8,8 @@ import time
 import pytest
 
 from redmr import store
-from redmr.client.launch import Options
+from redmr.client.connecting import connect_fleet
+from redmr.job.options import SessionOptions
 from redmr.output import manifest
 from tests.project import family, is_gone, kill_tree
 from tests.servers import wait_for
@@ -30,7 +31,7 @@ CODE = """
 
 class Trial:
     def __init__(self, project, redis):
-        self.project, self.redis, self.fleet = project, redis, Options(redis=redis.url).fleet()
+        self.project, self.redis, self.fleet = project, redis, connect_fleet(SessionOptions(redis=redis.url))
 
     def prepare(self, where="map", output=None, **keys):
         self.output = output or str(self.project.out)

@@ -10,7 +10,8 @@ import rq
 
 import redmr
 from redmr import store
-from redmr.client.launch import Options
+from redmr.client.connecting import connect_fleet
+from redmr.job.options import SessionOptions
 from redmr.output import manifest
 from redmr.worker.resources import usable_cpus
 from tests import servers
@@ -24,7 +25,7 @@ SLEEPY = "def sleepy(offset, line):\n    time.sleep(task.params['nap'])\n    yie
 
 @pytest.fixture
 def fleet(redis):
-    return Options(redis=redis.url).fleet()
+    return connect_fleet(SessionOptions(redis=redis.url))
 
 
 def lines_on_s3(output):

@@ -7,7 +7,8 @@ import threading
 
 import pytest
 
-from redmr.client.launch import Options
+from redmr.client.connecting import connect_fleet
+from redmr.job.options import SessionOptions
 from redmr.system import threads
 from tests.cli.test_cli import PAUSING
 from tests.conftest import need
@@ -36,7 +37,7 @@ def test_a_job_waits_for_a_worker_that_can_read_it_and_says_so(project, redis, m
     client = project.start("run", "--json") if command == "run" else project.start("wait", project.submit(), "--json")
     wait_for(lambda: "cannot read" in client.err() or client.poll() is not None)
     assert "worker wrong." in client.err() and "cannot read" in wrong.err()
-    fleet = Options(redis=redis.url).fleet()
+    fleet = connect_fleet(SessionOptions(redis=redis.url))
     (job,) = fleet.statuses()
     assert "cannot read" in project.redmr("status", job.id).out() and "cannot read" in project.redmr("status").out()
     job_key = fleet.ledger(job.id).keys.job

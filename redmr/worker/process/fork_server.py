@@ -7,7 +7,8 @@ import socket
 import subprocess
 import sys
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 FORK, IMPORT_S3 = b"f", b"s"
 
@@ -106,3 +107,22 @@ class ForkServer:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+_started_early: list[ForkServer] = []
+
+
+@contextmanager
+def fork_server_started_early() -> Iterator[None]:
+    """Starts the fork server that `take_fork_server` gives next, so that it gets ready during the caller's imports."""
+    with ForkServer().start() as fork_server:
+        _started_early.append(fork_server)
+        try:
+            yield
+        finally:
+            _started_early.clear()
+
+
+def take_fork_server() -> ForkServer:
+    """The one that was started early, or else a new one that has not been started."""
+    return _started_early.pop() if _started_early else ForkServer()

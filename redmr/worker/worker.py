@@ -31,7 +31,7 @@ def describe_worker(
     return WorkerInfo(name, host, zone or os.environ.get("REDMR_ZONE", ""), slots, settings.PROTOCOL)
 
 
-class Station:
+class Worker:
     def __init__(self, fleet: Fleet, worker: WorkerInfo, fork_server: ForkServer) -> None:
         self.fleet, self.worker, self.fork_server = fleet, worker, fork_server
         self.demand = 0

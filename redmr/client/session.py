@@ -1,0 +1,214 @@
+"""A session owns what jobs need in order to run: Redis, the fork server and this machine's workers.
+
+Each starts when a job first needs it. The heavy imports are inside the methods, so that they overlap with the start-up
+of the fork server and of Redis.
+"""
+
+import os
+import secrets
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
+
+from redmr import settings, store
+from redmr.client.connecting import connect_fleet, redis_errors_explained
+from redmr.client.notices import WaitingNotice, to_stderr
+from redmr.client.result import Result
+from redmr.errors import JobError, RedmrError
+from redmr.job.kinds import PATH
+from redmr.job.model import Job
+from redmr.job.options import SessionOptions, StartOptions
+from redmr.ledger.embedded import EmbeddedRedis
+from redmr.protocol.status import Status
+from redmr.store.logs import LogReader
+from redmr.system.temporary import TemporaryFolder
+from redmr.worker.process.fork_server import take_fork_server
+from redmr.worker.resources import allow_open_files, usable_cpus
+
+if TYPE_CHECKING:
+    from redmr.client.job_client import JobClient
+    from redmr.client.local import LocalRun
+    from redmr.ledger.fleet import Fleet
+    from redmr.planning.planner import Prepared
+
+_EMBEDDED_PATIENCE = 5.0  # an embedded Redis that dies does not come back
+
+
+class Session:
+    """Runs jobs one after another, and keeps its processes until it is closed.
+
+    `say` is given each line that is meant for the user. With `one_job`, a process is stopped as soon as the first job
+    no longer needs it.
+    """
+
+    def __init__(
+        self, options: SessionOptions, say: Callable[[str], None] = to_stderr, *, one_job: bool = False
+    ) -> None:
+        self.options, self._say, self._one_job = options, say, one_job
+        self._is_embedded = not options.redis
+        self._fork_server = take_fork_server()
+        self._fleet: Fleet | None = None
+        self._has_pool = False
+        self._services = ExitStack()  # Redis, the connection to it, and the pool
+        self._failed_outputs = ExitStack()  # temporary ones, which a task may write to until the pool has stopped
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._fleet, self._has_pool = None, False
+        with self._failed_outputs, self._fork_server:
+            self._services.close()
+
+    @property
+    def fleet(self) -> "Fleet":
+        """The Redis that this session's jobs run on: the fleet's, or else an embedded one."""
+        if not self._fleet:
+            server = self._services.enter_context(EmbeddedRedis()) if self._is_embedded else None
+            import redmr.client.job_client  # noqa: F401  # the slowest import, made while Redis starts
+
+            self._fleet = connect_fleet(replace(self.options, redis=server.url()) if server else self.options)
+            self._services.callback(self._fleet.redis.close)
+        return self._fleet
+
+    def run(self, job: Job, start: StartOptions, *, local: bool = False) -> Result:
+        """Run a job and wait for it. If it has no `output`, its files last as long as its Result."""
+        cleanup = ExitStack()
+        try:
+            if job.output.path or self.options.store:
+                output = self._output_of(job)
+            else:
+                output = f"{cleanup.enter_context(TemporaryFolder())}/result"
+            if not job.output.path:
+                cleanup.callback(_delete, output)
+            if local:
+                result = Result(self._plan_locally(job, output, self.options.store, start).run())
+            else:
+                with self._running(job, output, start, LogReader(self._say)) as job_client:
+                    status = job_client.wait(WaitingNotice(self.fleet, self.options, self._say))
+                result = Result(status, self.options)
+        except BaseException:
+            self._failed_outputs.push(cleanup)
+            raise
+        weakref.finalize(result, cleanup.close)
+        return result
+
+    @contextmanager
+    def running(self, job: Job, start: StartOptions, logs: LogReader) -> Iterator["JobClient"]:
+        """The job runs, with this process as its master, while the block lasts. An exception in it cancels the job."""
+        with self._running(job, self._output_of(job), start, logs) as job_client:
+            yield job_client
+
+    def submit(self, job: Job, start: StartOptions) -> "JobClient":
+        """Hand a job to the fleet, one of whose workers becomes its master. The client outlives the session."""
+        output = self._output_of(job)
+        self._fork_server.start()
+        with redis_errors_explained():
+            from redmr.client.job_client import JobClient, enter
+
+            fleet = connect_fleet(self.options)
+            prepared = self._prepare(job, output, self.options.store, start, fleet)
+            self._announce(prepared)
+            if fleet.is_unfinished(prepared.plan.run.id) is None:
+                return JobClient(enter(fleet, prepared.plan))
+            return JobClient(fleet.ledger(prepared.plan.run.id))
+
+    def run_locally(self, job: Job, start: StartOptions) -> Status:
+        """Run every task in this process, with no Redis."""
+        return self._plan_locally(job, self._output_of(job), self.options.store, start).run()
+
+    def run_task(self, job: Job, start: StartOptions, task: str, tap: Callable[[Any], None]) -> Status:
+        """Run one task, and those that it reads, in a temporary folder. `tap` is given the task's blocks of pairs."""
+        with TemporaryFolder() as folder:
+            return self._plan_locally(job, f"{folder}/out", None, StartOptions(command=start.command)).run(task, tap)
+
+    @contextmanager
+    def _running(self, job: Job, output: str, start: StartOptions, logs: LogReader) -> Iterator["JobClient"]:
+        slots = self._slots()
+        self._fork_server.start()
+        if slots and output.startswith("s3://"):
+            self._fork_server.import_s3()
+        allow_open_files(slots, "--workers", one_job=self._is_embedded)
+        fleet = self.fleet
+        from redmr.client.job_client import JobClient
+        from redmr.worker.pool import Pool
+        from redmr.worker.worker import Worker, describe_worker
+
+        with redis_errors_explained():
+            prepared = self._prepare(job, output, self.options.store, start, None if self._is_embedded else fleet)
+            self._announce(prepared)
+            if not slots:
+                self._release_fork_server()
+            elif not self._has_pool:
+                self._services.enter_context(Pool(Worker(fleet, describe_worker(slots), self._fork_server)))
+                self._has_pool = True
+            patience = _EMBEDDED_PATIENCE if self._is_embedded else settings.OUTAGE_PATIENCE
+            if prepared.is_new or fleet.is_unfinished(prepared.plan.run.id) is None:
+                job_client = JobClient.leading(fleet, prepared.plan, logs, patience)
+            else:
+                job_client = JobClient(fleet.ledger(prepared.plan.run.id), logs, patience)
+            try:
+                yield job_client
+            except BaseException:
+                with suppress(RedmrError):
+                    job_client.cancel()
+                raise
+            finally:
+                job_client.close()
+
+    def _slots(self) -> int:
+        """How many tasks this machine runs at a time."""
+        if self.options.workers is None:
+            return usable_cpus() if self._is_embedded else 0
+        if self.options.workers < (1 if self._is_embedded else 0):
+            raise JobError("--workers must be at least 1, unless --redis names a fleet")
+        return self.options.workers
+
+    def _output_of(self, job: Job) -> str:
+        if job.output.path:
+            return store.locate(job.output.path, job.folder)
+        if self.options.store:
+            return f"{store.locate(self.options.store)}/result-{secrets.token_hex(6)}"
+        raise JobError("a submitted job needs an `output`, or a `store` to keep its result in")
+
+    def _plan_locally(self, job: Job, output: str, work_store: str | None, start: StartOptions) -> "LocalRun":
+        self._fork_server.start()
+        from redmr.client.local import LocalRun
+
+        prepared = self._prepare(job, output, work_store, start, None)
+        self._release_fork_server()
+        return LocalRun(prepared.plan, str(job.folder))
+
+    def _prepare(
+        self, job: Job, output: str, work_store: str | None, start: StartOptions, fleet: "Fleet | None"
+    ) -> "Prepared":
+        """`fleet` is given if the job is for one."""
+        from redmr.planning.admission import Request
+        from redmr.planning.planner import prepare
+        from redmr.worker.process.inspection import inspect
+
+        if start.accept_code_change and not start.resume:
+            raise JobError("--accept-code-change goes with --resume")
+        store_url = store.locate(PATH.at("--store", os.fspath(work_store))) if work_store else None
+        request = Request(output, store_url, fleet.is_unfinished if fleet else None, **vars(start))
+        return prepare(job, request, partial(inspect, self._fork_server))
+
+    def _announce(self, prepared: "Prepared") -> None:
+        for notice in prepared.notices:
+            self._say(notice)
+
+    def _release_fork_server(self) -> None:
+        """The current job has no more use for it."""
+        if self._one_job:
+            self._fork_server.close()
+
+
+def _delete(output: str) -> None:
+    with suppress(RedmrError):
+        store.at(output).remove_tree(output)
