@@ -10,7 +10,7 @@ from statistics import geometric_mean, median
 
 import click
 
-from benchmarks import cases, chart, control_plane, paper, storage
+from benchmarks import cases, chart, control_plane, paper, storage, takeover
 from benchmarks.cases import Case
 from benchmarks.harness import HERE, NAMES, Bench, Timing
 
@@ -68,7 +68,7 @@ def scaling(bench: Bench) -> None:
 
 
 SECTIONS = [headline, batch, wide, wide_small, scaling, control_plane.task_rate, control_plane.master_at_scale]
-SECTIONS += [storage.on_minio, storage.requests, paper.simulated, paper.slow_worker]
+SECTIONS += [storage.on_minio, storage.requests, paper.simulated, paper.slow_worker, takeover.takeover]
 BY_NAME = {section.__name__: section for section in SECTIONS}
 
 
@@ -80,12 +80,14 @@ BY_NAME = {section.__name__: section for section in SECTIONS}
 def main(sections: tuple[str, ...], runs: int, work: Path, peers: str | None) -> None:
     bench = Bench(work, peers, runs)
     compileall.compile_dir(HERE.parent / "redmr", quiet=1)  # as installing it would
-    script = "import importlib.metadata as m, sys; print(*(f'{name} {m.version(name)}' for name in sys.argv[1:]))"
-    versions = subprocess.check_output([bench.peer_python, "-c", script, "pyspark", "dask", "ray", "duckdb"], text=True)
-    print(f"Python {platform.python_version()} on {os.cpu_count()} CPUs; {versions.strip()}")
+    print(f"Python {platform.python_version()} on {os.cpu_count()} CPUs")
     for name in sections or BY_NAME:
         print(f"\n## {name}\n", flush=True)
         BY_NAME[name](bench)
+    if bench.has_used_peers:
+        script = "import importlib.metadata as m, sys; print(*(f'{name} {m.version(name)}' for name in sys.argv[1:]))"
+        command = [bench.peer_python, "-c", script, "pyspark", "dask", "ray", "duckdb"]
+        print(f"\nPeers: {subprocess.check_output(command, text=True).strip()}")
     shutil.rmtree(bench.output, ignore_errors=True)
 
 

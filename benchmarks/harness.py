@@ -91,6 +91,7 @@ def _lines(path: Path):
 class Bench:
     def __init__(self, work: Path, peers: str | None, runs: int) -> None:
         self.work, self.runs, self._peers = work.absolute(), runs, peers
+        self.has_used_peers = False
         self.output, self._code = self.work / "out", self.work / "job"
         self._code.mkdir(parents=True, exist_ok=True)
         examples = [EXAMPLES / name / f"{name}.py" for name in ("wordcount", "grep", "sort", "sessions")]
@@ -100,6 +101,7 @@ class Bench:
     @property
     def peer_python(self) -> str:
         """The peers have an environment of their own, which is made on first use."""
+        self.has_used_peers = True
         python = self._peers or str(self.work / "peers/bin/python")
         if not os.path.exists(python):
             subprocess.run([sys.executable, "-m", "venv", self.work / "peers"], check=True)
