@@ -15,11 +15,11 @@ from redmr.protocol.units import plural, show_size, show_time
 _LINE_EVERY = 5.0
 _BARS_AFTER = 0.3  # a job that ends sooner is spared the import, and the flicker
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_AUTOMATIC = ("map.", "reduce.", "output.records", "skipped_records")
+_BUILT_IN_COUNTERS = ("map.", "reduce.", "output.records", "skipped_records")
 
 
-def harmless(text: object) -> str:
-    """Users' data must not drive the terminal."""
+def printable(text: object) -> str:
+    """With control characters escaped, so that users' data cannot send commands to the terminal."""
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], str(text))
 
 
@@ -41,9 +41,9 @@ class Display:
 
     def say(self, line: str) -> None:
         if self._bars:
-            self._bars.console.print(harmless(line), markup=False, highlight=False, emoji=False, soft_wrap=True)
+            self._bars.console.print(printable(line), markup=False, highlight=False, emoji=False, soft_wrap=True)
         else:
-            click.echo(harmless(line), err=True)
+            click.echo(printable(line), err=True)
 
     def show(self, status: Status) -> None:
         now = time.monotonic()
@@ -95,7 +95,7 @@ def summary(status: Status, warnings: list[str]) -> str:
         rows.append(("time", ", ".join(f"{name} {seconds / spent:.0%}" for name, seconds in status.seconds.items())))
     if status.locality:
         rows.append(("locality", ", ".join(f"{count:,} {name}" for name, count in status.locality.items())))
-    if own := [f"{name} {count:,}" for name, count in counters.items() if not name.startswith(_AUTOMATIC)]:
+    if own := [f"{name} {count:,}" for name, count in counters.items() if not name.startswith(_BUILT_IN_COUNTERS)]:
         rows.append(("counters", ", ".join(own[:20]) + (", …" if len(own) > 20 else "")))
     if skipped := counters.get("skipped_records"):
         rows.append(("skipped", f"{plural(skipped, 'bad record')}, listed in {store.shown(status.output)}/_skipped"))
@@ -105,7 +105,7 @@ def summary(status: Status, warnings: list[str]) -> str:
     rows += [("skew", warning) for warning in warnings]
     state = "is running, for" if status.state == "running" else f"{status.state} in"
     head = f"{status.name} ({status.id}) {state} {show_time(status.elapsed)}"
-    return harmless("\n".join([head, *(f"  {label:<10}{text}" for label, text in rows)]))
+    return printable("\n".join([head, *(f"  {label:<10}{text}" for label, text in rows)]))
 
 
 def print_json(record: object) -> None:

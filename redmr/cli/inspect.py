@@ -7,7 +7,7 @@ import click
 
 from redmr import store
 from redmr.cli import options
-from redmr.cli.display import harmless, print_json, summary
+from redmr.cli.display import print_json, printable, summary
 from redmr.client.connecting import connect_fleet
 from redmr.client.explain import explain
 from redmr.client.stored_status import status_in_store
@@ -58,9 +58,11 @@ def status(name: str | None, as_json: bool, **given: Any) -> None:
         return
     click.echo(f"{'ID':<16}{'STATE':<11}{'DONE':>5}  {'TIME':<13}NAME")
     for job in jobs:
-        click.echo(harmless(f"{job.id:<16}{job.state:<11}{job.fraction:>5.0%}  {show_time(job.elapsed):<13}{job.name}"))
+        click.echo(
+            printable(f"{job.id:<16}{job.state:<11}{job.fraction:>5.0%}  {show_time(job.elapsed):<13}{job.name}")
+        )
         if job.stalled:
-            click.echo(harmless(f"  waiting: {job.stalled}"))
+            click.echo(printable(f"  waiting: {job.stalled}"))
     click.echo(f"workers: {len(workers)}, slots: {sum(worker.slots for worker in workers)}, demand: {fleet.demand()}")
 
 
@@ -72,7 +74,7 @@ def _show_job(job: Status, where: SessionOptions | None, as_json: bool) -> None:
     log_reader.read_skewed(job)
     click.echo(summary(job, log_reader.skew_warnings(job)))
     if job.state in ("failed", "cancelled"):
-        click.echo(harmless(explain(job, options=where)))
+        click.echo(printable(explain(job, options=where)))
 
 
 @click.command()
@@ -107,7 +109,7 @@ def logs(name: str, task: str | None, **given: Any) -> None:
             ):
                 task_id, number, _ = attempt.split(".")
                 click.secho(f"== {task_id}, attempt {number}", bold=True)
-                click.echo(harmless("\n".join(text.rstrip("\n") for text in texts)))
+                click.echo(printable("\n".join(text.rstrip("\n") for text in texts)))
     if not attempts:
         deleted = job.state == "succeeded" and not job.store
         why = "a job that succeeds keeps its logs only if it has a --store" if deleted else "nothing was printed"

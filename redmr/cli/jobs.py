@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from redmr.cli import options
-from redmr.cli.display import Display, harmless, print_json, summary
+from redmr.cli.display import Display, print_json, printable, summary
 from redmr.cli.overrides import load_job
 from redmr.cli.pasting import run_command
 from redmr.client.connecting import connect_fleet
@@ -112,7 +112,7 @@ def _conclude(status: Status, as_json: bool, logs: LogReader, where: SessionOpti
     if status.state == "succeeded":
         click.echo(summary(status, logs.skew_warnings(status)), err=True)
     else:
-        click.echo(harmless(explain(status, options=where)), err=True)
+        click.echo(printable(explain(status, options=where)), err=True)
         sys.exit(130 if interrupted else 1)
 
 
@@ -141,7 +141,7 @@ def _run_locally(session: Session, job: Job, start: StartOptions, task: str | No
         if pdb and failure.__cause__:
             import pdb as debugger
 
-            click.echo(harmless(failure), err=True)
+            click.echo(printable(failure), err=True)
             debugger.post_mortem(failure.__cause__.__traceback__)
             sys.exit(1)
         raise

@@ -7,7 +7,7 @@ import click
 
 from redmr import settings
 from redmr.cli import fleet, folders, inspect, jobs
-from redmr.cli.display import harmless
+from redmr.cli.display import printable
 from redmr.errors import JobFailed, RedmrError, redact
 
 
@@ -18,10 +18,10 @@ class _Redmr(click.Group):
         try:
             return super().invoke(ctx)
         except JobFailed as error:
-            click.echo(harmless(error), err=True)
+            click.echo(printable(error), err=True)
             sys.exit(1)
         except RedmrError as error:
-            click.echo(harmless(f"redmr: {error}"), err=True)
+            click.echo(printable(f"redmr: {error}"), err=True)
             sys.exit(2)
         except KeyboardInterrupt:
             sys.exit(130)

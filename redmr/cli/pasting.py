@@ -1,4 +1,4 @@
-"""Commands that redmr prints for pasting. Each has *** in place of a password, and gets it back when it runs."""
+"""Commands that redmr prints for pasting. Each has *** for a password, which is looked up or asked for when it runs."""
 
 import os
 import re

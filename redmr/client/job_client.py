@@ -20,6 +20,7 @@ _POLL_EVERY = 0.1
 
 
 def enter(fleet: Fleet, plan: Plan, master: str = "") -> Ledger:
+    """Put a planned job into Redis, and ask for its first slot. `master` is the token of its first master, if any."""
     run, ledger = plan.run, fleet.ledger(plan.run.id)
     status = Status(run.id, run.name, run.output, store=run.store, command=plan.command)
     status.started = status.updated = fleet.now()
@@ -31,7 +32,10 @@ def enter(fleet: Fleet, plan: Plan, master: str = "") -> Ledger:
 
 
 class JobClient:
-    """With `logs`, it is also the job's master whenever nobody else is."""
+    """Follows one job. Given `logs`, it also becomes the job's master whenever the job has none.
+
+    `patience` is how many seconds of a Redis outage it waits out.
+    """
 
     def __init__(self, ledger: Ledger, logs: LogReader | None = None, patience: float = settings.OUTAGE_PATIENCE):
         self.ledger, self._logs, self._patience = ledger, logs, patience
@@ -40,6 +44,7 @@ class JobClient:
 
     @classmethod
     def leading(cls, fleet: Fleet, plan: Plan, logs: LogReader, patience: float) -> "JobClient":
+        """Enter a new job, with this process as its first master."""
         token = new_token()
         job_client = cls(enter(fleet, plan, token), logs, patience)
         job_client._last = job_client.ledger.status()
@@ -50,23 +55,23 @@ class JobClient:
         if self._last and self._last.state != "running":
             return self._last
         try:
-            status = through_redis_outage(self._look, self._patience)
+            status = through_redis_outage(self._poll, self._patience)
             reason = "Redis no longer has it: it was restarted without its data, or flushed"
         except Unreachable as error:
             if not self._master:
                 raise
             status, reason = None, str(error)
-        self._last = status or self._without_redis(reason)
+        self._last = status or self._status_without_redis(reason)
         return self._last
 
-    def _look(self) -> Status | None:
+    def _poll(self) -> Status | None:
         status = self.ledger.status()
-        leaderless = self._logs and (not self._master or self._master.done.is_set())
-        if status and status.state == "running" and leaderless and not self.ledger.has_master():
+        may_take_over = self._logs and (not self._master or self._master.done.is_set())
+        if status and status.state == "running" and may_take_over and not self.ledger.has_master():
             self._master = Master(self.ledger, None, self._logs)
         return status
 
-    def _without_redis(self, reason: str) -> Status:
+    def _status_without_redis(self, reason: str) -> Status:
         if self._master:
             self._master.stop()
         if not (last := (self._master and self._master.status) or self._last):
@@ -79,11 +84,12 @@ class JobClient:
                 self._master.abandon(last)
         return last
 
-    def wait(self, *onlookers: Callable[[Status], None], timeout: float | None = None) -> Status:
+    def wait(self, *observers: Callable[[Status], None], timeout: float | None = None) -> Status:
+        """Returns the last status. Each observer is called with every status before that."""
         began = time.monotonic()
         while (status := self.status()).state == "running":
-            for onlooker in onlookers:
-                onlooker(status)
+            for observer in observers:
+                observer(status)
             if timeout is not None and time.monotonic() - began > timeout:
                 raise TimeoutError(f"job {status.id} is still running")
             if self._master and not self._master.done.is_set():
@@ -93,7 +99,7 @@ class JobClient:
         return status
 
     def cancel(self) -> Status:
-        """A job that is already publishing succeeds all the same."""
+        """Returns once the job has ended. One that is already publishing succeeds all the same."""
         self._logs, self._patience = self._logs or LogReader(), min(self._patience, 3)
         through_redis_outage(self.ledger.cancel, self._patience)
         try:

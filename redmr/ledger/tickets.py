@@ -1,4 +1,7 @@
-"""A ticket is an RQ job that means "give this redmr job a slot"."""
+"""RQ allocates slots to jobs. A ticket is an RQ job that means "give this redmr job a slot".
+
+Only RQ's public interface is used here. What depends on its internals is in worker/rq_adapter.py.
+"""
 
 from collections.abc import Iterable
 
@@ -9,7 +12,8 @@ from redmr.ledger.job import Ledger, new_token
 
 ID_PREFIX = "redmr-"
 
-_FUNCTION = "redmr.worker.ticket.serve"  # every version must keep this name and its arguments, if only to decline
+# A worker of any version must find this function, with these arguments, if only to decline the job.
+_FUNCTION = "redmr.worker.ticket.serve"
 _QUEUED_FOR = 7 * 24 * 3600
 
 

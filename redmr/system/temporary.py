@@ -12,7 +12,7 @@ import zlib
 from contextlib import ExitStack, suppress
 from functools import cache
 
-# Another machine that shares the folder may not see this one's locks, so each sweeps only its own.
+# Another machine that shares the folder may not see this one's locks, so each deletes only its own folders.
 _PREFIX = f"redmr-{zlib.crc32(os.fsencode(os.uname().nodename)):08x}_"
 _FOLDER_ONLY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
@@ -20,13 +20,13 @@ _FOLDER_ONLY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 class TemporaryFolder:
     def __init__(self, parent: str | None = None) -> None:
         parent = parent or tempfile.gettempdir()
-        _sweep_once(parent)
-        while True:  # another process may sweep it before it is locked
+        _delete_abandoned(parent)
+        while True:  # another process may delete it as abandoned before it is locked
             self.path, self._cleanup = tempfile.mkdtemp(prefix=_PREFIX, dir=parent), ExitStack()
             with suppress(FileNotFoundError):
                 self._cleanup.callback(os.close, lock := os.open(self.path, _FOLDER_ONLY))
                 self._cleanup.callback(shutil.rmtree, self.path, ignore_errors=True)
-                with suppress(OSError):  # on a filesystem with no locks, nobody can sweep it either
+                with suppress(OSError):  # on a filesystem with no locks, nobody can take it for abandoned
                     fcntl.flock(lock, fcntl.LOCK_EX)
             if os.path.isdir(self.path):
                 return
@@ -42,8 +42,8 @@ class TemporaryFolder:
         self.close()
 
 
-@cache
-def _sweep_once(parent: str) -> None:
+@cache  # once for each parent folder
+def _delete_abandoned(parent: str) -> None:
     with suppress(PermissionError), os.scandir(parent) as entries:
         for path in [entry.path for entry in entries if entry.name.startswith(_PREFIX)]:
             with suppress(OSError), ExitStack() as stack:  # it is in use, gone, or another user's

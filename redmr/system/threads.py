@@ -1,4 +1,4 @@
-"""The three ways in which redmr uses threads, and how what fails on them is told."""
+"""Background threads, and logging what fails on them."""
 
 import logging
 import threading

@@ -1,4 +1,4 @@
-"""`redmr worker`: slots that grow and shrink with the demand."""
+"""A worker's slots, whose number follows the demand."""
 
 import itertools
 import time
@@ -9,28 +9,29 @@ from redmr.worker.slot import Slot
 from redmr.worker.worker import HEARTBEAT_EVERY, Worker
 
 _SHRINK_AFTER = 2.0  # demand dips between phases
+_STOP_WITHIN = 10.0  # for slots to hand back their tasks
 
 
 class Pool:
     """The slots run for as long as the `with` block does. At its end they hand back their tasks."""
 
-    def __init__(self, station: Worker, min_slots: int | None = None) -> None:
-        self._station, self._most = station, station.worker.slots
-        self._least = self._most if min_slots is None else min_slots
+    def __init__(self, worker: Worker, min_slots: int | None = None) -> None:
+        self._worker, self._max_slots = worker, worker.info.slots
+        self._min_slots = self._max_slots if min_slots is None else min_slots
         self._slots: dict[int, Slot] = {}
         self._last_needed = self._last_busy = time.monotonic()
         self._heartbeats = ExitStack()
 
     def __enter__(self) -> "Pool":
-        self._round()
-        self._heartbeats.enter_context(threads.every(HEARTBEAT_EVERY, self._round))
+        self._heartbeat()
+        self._heartbeats.enter_context(threads.every(HEARTBEAT_EVERY, self._heartbeat))
         return self
 
     def __exit__(self, *_: object) -> None:
         self.drain()
         for slot in self._slots.values():
-            slot.shift.leaving.set()
-        deadline = time.monotonic() + 10
+            slot.flags.hand_back.set()
+        deadline = time.monotonic() + _STOP_WITHIN
         while not self.is_drained() and time.monotonic() < deadline:
             for slot in self._slots.values():
                 slot.drain()
@@ -38,35 +39,42 @@ class Pool:
 
     @property
     def idle_for(self) -> float:
+        """Seconds since any slot ran a task. A worker that is a job's master is not idle."""
         latest = max([self._last_busy, *(slot.supervisor.last_busy for slot in list(self._slots.values()))])
-        return 0.0 if self._station.is_master else max(time.monotonic() - latest, 0)
+        return 0.0 if self._worker.is_master else max(time.monotonic() - latest, 0)
 
     def drain(self) -> None:
         """Take no new task, and pass on the master's role."""
         self._heartbeats.close()
         for slot in self._slots.values():
             slot.drain()
-        self._station.close()
+        self._worker.close()
 
     def is_drained(self) -> bool:
         return not any(slot.thread.is_alive() for slot in self._slots.values())
 
-    def _round(self) -> None:
-        self._station.heartbeat()
+    def _heartbeat(self) -> None:
+        self._worker.heartbeat()
+        self._forget_ended_slots()
+        self._resize()
+
+    def _forget_ended_slots(self) -> None:
         for number, slot in list(self._slots.items()):
             if not slot.thread.is_alive():
                 self._last_busy = max(self._last_busy, min(slot.supervisor.last_busy, time.monotonic()))
-                slot.supervisor.rest()
+                slot.supervisor.stop_children()
                 del self._slots[number]
-        serving = [slot for slot in self._slots.values() if not slot.shift.draining.is_set()]
-        wanted = min(max(self._station.demand, self._least), self._most)
+
+    def _resize(self) -> None:
+        serving = [slot for slot in self._slots.values() if not slot.flags.draining.is_set()]
+        wanted = min(max(self._worker.demand, self._min_slots), self._max_slots)
         if wanted >= len(serving):
             self._last_needed = time.monotonic()
-        free = (number for number in range(self._most) if number not in self._slots)
+        free = (number for number in range(self._max_slots) if number not in self._slots)
         for number in list(itertools.islice(free, max(wanted - len(serving), 0))):
-            self._slots[number] = Slot(self._station, number)
+            self._slots[number] = Slot(self._worker, number)
         if time.monotonic() - self._last_needed > _SHRINK_AFTER:
             for slot in sorted(serving, key=lambda slot: slot.supervisor.last_busy)[: len(serving) - wanted]:
                 slot.drain()
         if not self._slots:
-            self._station.fork_server.close()
+            self._worker.fork_server.close()

@@ -12,7 +12,7 @@ _FILES_OF_PROCESS = 64
 _FILES_OF_SLOT = 8  # connections to Redis and the store
 _FILES_OF_CHILD = 8  # pipes, sockets, shared memory and its folder's lock
 
-WARM_CHILDREN = 3  # a slot that shares its time among a few jobs need not import their code again and again
+KEPT_CHILDREN = 3  # by one slot, so that taking turns among a few jobs does not import their code each time
 
 
 def usable_cpus(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
@@ -28,7 +28,7 @@ def usable_cpus(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
 
 def allow_open_files(slots: int, option: str, one_job: bool = False) -> None:
     """Raise this process's limit to what its slots need, or refuse to start."""
-    each = _FILES_OF_SLOT + _FILES_OF_CHILD * (1 if one_job else WARM_CHILDREN)
+    each = _FILES_OF_SLOT + _FILES_OF_CHILD * (1 if one_job else KEPT_CHILDREN)
     needed = _FILES_OF_PROCESS + slots * each
     if (allowed := raise_file_limit(2 * needed)) < needed and slots:
         fewer = f", or give {option} {most}" if (most := (allowed - _FILES_OF_PROCESS) // each) > 0 else ""

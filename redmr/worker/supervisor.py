@@ -4,7 +4,6 @@ import re
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import partial
 from math import inf
 
@@ -23,9 +22,10 @@ from redmr.protocol.wire import Attempt, Ending, Outcome, Progress, WorkerInfo
 from redmr.store import workspace
 from redmr.store.workspace import Workspace
 from redmr.system import threads
-from redmr.worker.process.child import Child, Died
+from redmr.worker.process.child import Child, ChildDied
 from redmr.worker.process.fork_server import ForkServer
-from redmr.worker.resources import WARM_CHILDREN
+from redmr.worker.resources import KEPT_CHILDREN
+from redmr.worker.stop_flags import StopFlags
 
 _IMPORT_ALLOWANCE = 120.0  # for a new child, however short the job's task_timeout
 _SAVE_LOG_EVERY = 2.0
@@ -33,65 +33,57 @@ _TICK = 0.1
 _MAY_BE_ACCESS = (Ending.ENVIRONMENT, Ending.INPUT_LOST)
 
 
-@dataclass
-class Shift:
-    """What a supervisor's owner tells it."""
-
-    draining: threading.Event = field(default_factory=threading.Event)  # take no new task
-    leaving: threading.Event = field(default_factory=threading.Event)  # and hand back the running one
-
-
 class Supervisor:
-    def __init__(self, worker: WorkerInfo, slot: int, fork_server: ForkServer, shift: Shift) -> None:
-        self._worker, self._slot, self._fork_server, self.shift = worker, slot, fork_server, shift
+    def __init__(self, worker: WorkerInfo, slot: int, fork_server: ForkServer, flags: StopFlags) -> None:
+        self._worker, self._slot, self._fork_server, self.flags = worker, slot, fork_server, flags
         self._children: dict[str, Child] = {}  # by job, least recently used first
         self.last_busy = time.monotonic()
 
     def serve(self, ledger: Ledger, run: Run, others_wait: Callable[[], bool], time_slice: float) -> None:
-        """Run one job's tasks until it ends, the shift does, or the slot is wanted elsewhere."""
-        popped, token, patience = "", new_token(), _TICK / 2
+        """Run one job's tasks until it ends, the slot is drained, or another job needs the slot."""
+        popped, token, pop_for = "", new_token(), _TICK / 2
         slice_ends = time.monotonic() + time_slice
-        in_doubt = ledger.was_unreadable(self._worker.name)
-        while not self.shift.draining.is_set():
-            if in_doubt and (why := access.why_unreadable(run)):
+        check_access = ledger.was_unreadable(self._worker.name)
+        while not self.flags.draining.is_set():
+            if check_access and (why := access.why_unreadable(run)):
                 is_over = access.report_unreadable(ledger, self._worker.name, why) is None
-                if self.shift.draining.wait(access.LOOK_AGAIN_EVERY) or is_over or others_wait():
+                if self.flags.draining.wait(access.LOOK_AGAIN_EVERY) or is_over or others_wait():
                     return
                 continue
-            in_doubt = False
+            check_access = False
             claim = partial(ledger.claim, token, self._worker, self._slot, popped)
-            claimed = through_redis_outage(claim, inf, self.shift.draining)
+            claimed = through_redis_outage(claim, inf, self.flags.draining)
             popped = ""
             if isinstance(claimed, Attempt):
-                in_doubt = self._attempt(ledger, run, claimed)
-                token, patience = new_token(), _TICK / 2
-                if in_doubt or time.monotonic() < slice_ends:
+                check_access = self._attempt(ledger, run, claimed)
+                token, pop_for = new_token(), _TICK / 2
+                if check_access or time.monotonic() < slice_ends:
                     continue
                 slice_ends = time.monotonic() + time_slice
             elif claimed is NoTask.ENDED:
-                self._dismiss(run.id)
+                self._stop_child(run.id)
                 return
             with threads.logged(f"job {run.id}: cannot wait for a task", RedisError):
                 if claimed is NoTask.ASIDE:
-                    self.shift.draining.wait(_TICK)
+                    self.flags.draining.wait(_TICK)
                 elif claimed is NoTask.IDLE:
-                    popped, patience = ledger.pop(self._worker, patience), settings.IDLE_POP
+                    popped, pop_for = ledger.pop(self._worker, pop_for), settings.IDLE_POP
                 if not popped and others_wait():
                     return
 
-    def rest(self) -> None:
+    def stop_children(self) -> None:
         for job_id in list(self._children):
-            self._dismiss(job_id)
+            self._stop_child(job_id)
 
-    def _dismiss(self, job_id: str) -> None:
+    def _stop_child(self, job_id: str) -> None:
         if child := self._children.pop(job_id, None):
             child.kill()
 
     def _child(self, job_id: str) -> Child:
         if job_id in self._children and not self._children[job_id].is_alive():
-            self._dismiss(job_id)
-        if job_id not in self._children and len(self._children) >= WARM_CHILDREN:
-            self._dismiss(next(iter(self._children)))
+            self._stop_child(job_id)
+        if job_id not in self._children and len(self._children) >= KEPT_CHILDREN:
+            self._stop_child(next(iter(self._children)))
         self._children[job_id] = child = self._children.pop(job_id, None) or Child(self._fork_server)
         return child
 
@@ -102,7 +94,7 @@ class Supervisor:
             outcome = self._outcome(ledger, space, attempt)
             if unreadable := outcome.result in _MAY_BE_ACCESS and self._lacks_access(ledger, run, attempt):
                 outcome = Outcome(Ending.STOPPED)
-            answer = through_redis_outage(lambda: ledger.commit(attempt, outcome), inf, self.shift.leaving)
+            answer = through_redis_outage(lambda: ledger.commit(attempt, outcome), inf, self.flags.hand_back)
             if answer is not Commit.WON and not unreadable:
                 with threads.logged(f"job {run.id}: cannot delete an attempt's files", RedmrError, OSError):
                     # A failure that is sent twice is refused the second time, so its log stays while the job does.
@@ -119,10 +111,10 @@ class Supervisor:
             reason = f"cannot start a process for the task: {error.strerror}{where}"
             threads.warn(f"job {ledger.id}: {reason}")
             return Outcome(Ending.ENVIRONMENT, reason=reason)
-        watch = _Watch(ledger, space, attempt, child, self.shift)
+        watch = _Watch(ledger, space, attempt, child, self.flags)
         outcome = watch.until_end()
         if not watch.child_is_fit:
-            self._dismiss(ledger.id)
+            self._stop_child(ledger.id)
         return msgspec.structs.replace(outcome, logged=True) if watch.save_log() else outcome
 
     def _lacks_access(self, ledger: Ledger, run: Run, attempt: Attempt) -> bool:
@@ -139,8 +131,8 @@ class Supervisor:
 class _Watch:
     """One attempt, from its start until it has an outcome."""
 
-    def __init__(self, ledger: Ledger, space: Workspace, attempt: Attempt, child: Child, shift: Shift) -> None:
-        self._ledger, self.space, self._attempt, self._child, self._shift = ledger, space, attempt, child, shift
+    def __init__(self, ledger: Ledger, space: Workspace, attempt: Attempt, child: Child, flags: StopFlags) -> None:
+        self._ledger, self.space, self._attempt, self._child, self._flags = ledger, space, attempt, child, flags
         self._progress, self._log, self._saved = Progress(), AttemptLog(), AttemptLog()
         self._saver: threading.Thread | None = None
         self._moved = self._log_seen = time.monotonic()
@@ -153,7 +145,7 @@ class _Watch:
         while True:
             try:
                 answer = child.receive(_TICK)
-            except Died as death:
+            except ChildDied as death:
                 return self._died(death)
             now = time.monotonic()
             if isinstance(answer, Finished):
@@ -165,7 +157,7 @@ class _Watch:
                 self._progress, self._log.hot_keys, self._moved = answer.progress, answer.hot_keys, now
             elif now - self._moved > self._allowance():
                 return self._timed_out()
-            if self._shift.leaving.is_set() or (now >= self._next_renewal and not self._renew()):
+            if self._flags.hand_back.is_set() or (now >= self._next_renewal and not self._renew()):
                 return Outcome(Ending.STOPPED)
             if now > self._log_seen + _SAVE_LOG_EVERY and not (self._saver and self._saver.is_alive()):
                 self._log_seen = now
@@ -191,7 +183,7 @@ class _Watch:
         self._log.error = f"{reason}; raise `task_timeout`, or call task.progress() during a long record"
         return Outcome(Ending.TIMEOUT, reason=reason)
 
-    def _died(self, death: Died) -> Outcome:
+    def _died(self, death: ChildDied) -> Outcome:
         crash_marker = self._child.crash_marker.get()
         number, self._log.place, record = crash_marker or (0, "", "")
         frames = re.findall(r'File "(?:\S+/redmr-\w+/job/)?(.+)', self._child.stderr.text().partition(CRASH_DUMP)[2])

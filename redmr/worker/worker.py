@@ -1,4 +1,4 @@
-"""What the slots of one worker share: a name, a fork_server, and a heartbeat that takes over jobs with no master."""
+"""What the slots of one worker share: a name, a fork server, and a heartbeat that takes over jobs with no master."""
 
 import logging
 import os
@@ -26,15 +26,15 @@ def describe_worker(
     slots: int, host: str | None = None, zone: str | None = None, name: str | None = None
 ) -> WorkerInfo:
     host = host or os.environ.get("REDMR_HOST") or socket.gethostname()
-    # Containers of one name restart with one pid, so the name needs something more.
+    # A restarted container has the same host name and pid as before, so a random part is added.
     name = name or f"{host}.{os.getpid()}.{new_token()[:3]}"
     return WorkerInfo(name, host, zone or os.environ.get("REDMR_ZONE", ""), slots, settings.PROTOCOL)
 
 
 class Worker:
-    def __init__(self, fleet: Fleet, worker: WorkerInfo, fork_server: ForkServer) -> None:
-        self.fleet, self.worker, self.fork_server = fleet, worker, fork_server
-        self.demand = 0
+    def __init__(self, fleet: Fleet, info: WorkerInfo, fork_server: ForkServer) -> None:
+        self.fleet, self.info, self.fork_server = fleet, info, fork_server
+        self.demand = 0  # the slots that the fleet's jobs could use, at the last heartbeat
         self._masters: dict[str, Master] = {}
         self._declined: set[str] = set()
         self._lock = threading.Lock()
@@ -64,20 +64,22 @@ class Worker:
         return None
 
     def heartbeat(self) -> None:
+        """Tell the fleet that this worker is alive, and offer to be the master of each job that has none."""
         with self._lock, threads.logged("cannot look for jobs in Redis", RedisError):
             if self._closed:
                 return
-            self.demand, masterless = self.fleet.heartbeat(self.worker)
+            self.demand, masterless = self.fleet.heartbeat(self.info)
             self._masters = {job_id: master for job_id, master in self._masters.items() if not master.done.is_set()}
             for ledger in map(self.fleet.ledger, masterless):
                 if ledger.id not in self._masters and self.accept(ledger):
                     log.info("job %s needs a master; offering to be it", ledger.id)
-                    self._masters[ledger.id] = Master(ledger, worker=self.worker.name)
+                    self._masters[ledger.id] = Master(ledger, worker=self.info.name)
 
     def close(self) -> None:
+        """Leave the fleet, and stop being the master of any job."""
         with self._lock:
             self._closed = True
         with threads.logged("cannot tell Redis that this worker is leaving", RedisError):
-            self.fleet.leave(self.worker)
+            self.fleet.leave(self.info)
         for master in self._masters.values():
             master.stop()

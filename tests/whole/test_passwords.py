@@ -6,7 +6,7 @@ import pytest
 
 from redmr import settings
 from redmr.errors import brief, redact
-from redmr.worker.process.child import Capture
+from redmr.worker.process.capture import Capture
 from tests.servers import free_port
 
 URLS = [

@@ -8,51 +8,16 @@ import tempfile
 from contextlib import ExitStack, closing, suppress
 from multiprocessing.connection import Connection
 
-from redmr import settings
-from redmr.errors import LONGEST_SECRET, redact, signal_name
+from redmr.errors import signal_name
 from redmr.execute.crash_marker import CrashMarker
 from redmr.protocol import child
 from redmr.protocol.child import Assignment, Beat, Finished, Inspected, Inspection
 from redmr.system.temporary import TemporaryFolder
+from redmr.worker.process.capture import Capture
 from redmr.worker.process.fork_server import ForkServer
 
-_KEPT = settings.MAX_LOG // 2 + LONGEST_SECRET  # at each end
 
-
-class Capture:
-    """The start and the end of what a child writes to one stream."""
-
-    def __init__(self) -> None:
-        self.reader, self.writer = os.pipe()
-        os.set_blocking(self.reader, False)
-        self.size = 0
-        self._kept = bytearray()
-
-    def drain(self) -> None:
-        with suppress(BlockingIOError):
-            data = os.read(self.reader, 2**20)
-            self.size += len(data)
-            self._kept += data
-            del self._kept[_KEPT:-_KEPT]
-
-    def text(self) -> str:
-        if self.size == len(self._kept):
-            return redact(self._kept.decode(errors="replace"))
-        # The gap may cut a secret in two, so what is next to it is dropped after the rest has been masked.
-        head, tail = (redact(end.decode(errors="replace")) for end in (self._kept[:_KEPT], self._kept[_KEPT:]))
-        gap = f"\n[{self.size - settings.MAX_LOG:,} bytes left out]\n"
-        return head[:-LONGEST_SECRET] + gap + tail[LONGEST_SECRET:]
-
-    def close(self) -> None:
-        os.close(self.reader)
-        os.close(self.writer)
-
-    def clear(self) -> None:
-        self.size = 0
-        self._kept.clear()
-
-
-class Died(Exception):
+class ChildDied(Exception):
     def __init__(self, status: int | None) -> None:
         # Nothing in a task sends these: they come from a person, an orchestrator or the kernel, short of memory.
         self.from_outside = status is None or -status in (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP)
@@ -75,23 +40,25 @@ def _shared_memory(folder: str, stack: ExitStack) -> int:
 
 class Child:
     def __init__(self, fork_server: ForkServer) -> None:
-        """Raises OSError if this machine lacks the room or the descriptors for one."""
+        """Raises OSError if this machine lacks the disk space or the descriptors for one."""
         self._fork_server, self.has_answered = fork_server, False
-        with ExitStack() as held, ExitStack() as sent:
-            folder = held.enter_context(TemporaryFolder())
-            self.stdout, self.stderr = (held.enter_context(closing(Capture())) for _ in range(2))
-            self._lifeline, their_lifeline = socket.socketpair()
-            held.enter_context(self._lifeline), sent.enter_context(their_lifeline)
-            ours, theirs = map(sent.enter_context, socket.socketpair())
-            memory = _shared_memory(folder, sent)
-            self.crash_marker = held.enter_context(closing(CrashMarker(memory)))
-            self._lifeline.sendall(os.fsencode(folder))
-            fork_server.fork([their_lifeline.fileno(), theirs.fileno(), self.stdout.writer, self.stderr.writer, memory])
-            self._channel = held.enter_context(Connection(ours.detach()))
-            self._held = held.pop_all()
+        with ExitStack() as kept_open, ExitStack() as closed_after_fork:
+            folder = kept_open.enter_context(TemporaryFolder())
+            self.stdout, self.stderr = (kept_open.enter_context(closing(Capture())) for _ in range(2))
+            self._status_socket, their_status_socket = socket.socketpair()
+            kept_open.enter_context(self._status_socket), closed_after_fork.enter_context(their_status_socket)
+            ours, theirs = map(closed_after_fork.enter_context, socket.socketpair())
+            memory = _shared_memory(folder, closed_after_fork)
+            self.crash_marker = kept_open.enter_context(closing(CrashMarker(memory)))
+            self._status_socket.sendall(os.fsencode(folder))
+            fork_server.fork(
+                [their_status_socket.fileno(), theirs.fileno(), self.stdout.writer, self.stderr.writer, memory]
+            )
+            self._channel = kept_open.enter_context(Connection(ours.detach()))
+            self._kept_open = kept_open.pop_all()
         self._captures = {capture.reader: capture for capture in (self.stdout, self.stderr)}
         self._poll = select.poll()
-        for descriptor in (self._channel.fileno(), self._lifeline.fileno(), *self._captures):
+        for descriptor in (self._channel.fileno(), self._status_socket.fileno(), *self._captures):
             self._poll.register(descriptor, select.POLLIN)
 
     def send(self, request: Assignment | Inspection) -> None:
@@ -101,7 +68,7 @@ class Child:
             self._channel.send_bytes(child.encode(request))
 
     def receive(self, seconds: float) -> Beat | Finished | Inspected | None:
-        """The next answer, or None if there is none yet. Raises Died."""
+        """The next answer, or None if there is none yet. Raises ChildDied."""
         ready = {descriptor for descriptor, _ in self._poll.poll(seconds * 1000)}
         for descriptor in ready & self._captures.keys():
             self._captures[descriptor].drain()
@@ -110,22 +77,22 @@ class Child:
                 answer: Beat | Finished | Inspected = child.decode_answer(self._channel.recv_bytes())
                 self.has_answered = True
                 return answer
-        elif self._lifeline.fileno() not in ready:
+        elif self._status_socket.fileno() not in ready:
             if not self.has_answered:
                 self._fork_server.wake()
             return None
         if (status := self._exit_status()) is None:
             self._fork_server.await_death()
-        raise Died(status)
+        raise ChildDied(status)
 
     def is_alive(self) -> bool:
         return not any(descriptor not in self._captures for descriptor, _ in self._poll.poll(0))
 
     def _exit_status(self) -> int | None:
         self._fork_server.wake()
-        self._lifeline.settimeout(2)
+        self._status_socket.settimeout(2)
         try:
-            return int(self._lifeline.recv(16))
+            return int(self._status_socket.recv(16))
         except (OSError, ValueError):
             return None
         finally:
@@ -135,6 +102,6 @@ class Child:
     def kill(self) -> None:
         """Returns once it is dead, so that it writes no more files."""
         with suppress(OSError):
-            self._lifeline.shutdown(socket.SHUT_WR)
+            self._status_socket.shutdown(socket.SHUT_WR)
         self._exit_status()
-        self._held.close()
+        self._kept_open.close()

@@ -1,4 +1,4 @@
-"""The process that runs the user's code. It serves one job, and stays warm between its tasks."""
+"""The process that runs the user's code. It serves one job, and is kept from one task to the next."""
 
 import faulthandler
 import gc
@@ -14,27 +14,27 @@ from redmr.protocol import child
 from redmr.protocol.child import Assignment, Beat, Inspected, Inspection
 from redmr.system import threads
 
-_BEAT_EVERY = 0.2
+_REPORT_EVERY = 0.2
 
 
 def serve(channel: Connection, crash_marker: CrashMarker, folder: str) -> None:
     faulthandler.enable(all_threads=False)
     randomness.after_fork()
-    # Bulk allocation would set off the collector all the time. The beat below collects young cycles instead.
+    # Bulk allocation would set off the collector all the time. `report_progress` collects young cycles instead.
     gc.set_threshold(200_000)
     executor: Executor | None = None
     sending = threading.Lock()
-    last_pulse: object = None
+    last_reported: object = None
 
-    def beat() -> None:
-        nonlocal last_pulse
+    def report_progress() -> None:
+        nonlocal last_reported
         with sending:
-            if executor and (meter := executor.meter) and (pulse := (meter, meter.pulse())) != last_pulse:
-                last_pulse = pulse
+            if executor and (meter := executor.meter) and (pulse := (meter, meter.pulse())) != last_reported:
+                last_reported = pulse
                 channel.send_bytes(child.encode(Beat(meter.progress(), meter.hot_keys)))
                 gc.collect(1)
 
-    with threads.every(_BEAT_EVERY, beat):
+    with threads.every(_REPORT_EVERY, report_progress):
         while True:
             try:
                 request = child.decode_request(channel.recv_bytes())

@@ -1,9 +1,11 @@
 """A process that has imported the engine and no user code, and forks a child whenever it is asked.
 
-A fresh interpreter takes over a tenth of a second, and a fork a few milliseconds. The asker cannot fork itself: it has
-threads, and perhaps the wrong PYTHONHASHSEED. Each child has a lifeline to its asker, on which the name of its
-temporary folder comes first. When the lifeline closes, the child's whole process group is killed; when the child dies
-first, its exit status is sent down the line.
+A fresh interpreter takes over a tenth of a second, and a fork a few milliseconds. A worker cannot fork itself: it has
+threads, and perhaps the wrong PYTHONHASHSEED.
+
+For each child, this process and the supervisor share a socket, the status socket. The supervisor first sends the name
+of the child's temporary folder. When the supervisor's end closes, the child's whole process group is killed. When the
+child has died, its exit status is sent back.
 """
 
 import ctypes
@@ -35,32 +37,32 @@ def main(descriptor: int) -> NoReturn:
     gc.freeze()
     raise_file_limit(_OPEN_FILES)
     control = socket.socket(fileno=descriptor)
-    deaths, alarm = socket.socketpair()
-    alarm.setblocking(False)
-    signal.set_wakeup_fd(alarm.fileno(), warn_on_full_buffer=False)
+    signals, signal_writer = socket.socketpair()
+    signal_writer.setblocking(False)
+    signal.set_wakeup_fd(signal_writer.fileno(), warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
     children: dict[int, tuple[socket.socket, str]] = {}
 
-    def bury(pid: int) -> None:
-        lifeline, folder = children.pop(pid)
+    def kill_and_reap(pid: int) -> None:
+        status_socket, folder = children.pop(pid)
         for kill in (os.killpg, os.kill):
             with suppress(ProcessLookupError, PermissionError):
                 kill(pid, signal.SIGKILL)
         _, status = os.waitpid(pid, 0)
         shutil.rmtree(folder, ignore_errors=True)
-        with suppress(OSError), lifeline:
-            lifeline.sendall(str(os.waitstatus_to_exitcode(status)).encode())
+        with suppress(OSError), status_socket:
+            status_socket.sendall(str(os.waitstatus_to_exitcode(status)).encode())
 
     while True:
         watched = select.poll()
-        for each in (control, deaths, *(lifeline for lifeline, _ in children.values())):
+        for each in (control, signals, *(status_socket for status_socket, _ in children.values())):
             watched.register(each, select.POLLIN)
         ready = {number for number, _ in watched.poll()}
-        if deaths.fileno() in ready:
-            deaths.recv(4096)
-        for pid, (lifeline, _) in list(children.items()):
-            if lifeline.fileno() in ready or os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
-                bury(pid)
+        if signals.fileno() in ready:
+            signals.recv(4096)
+        for pid, (status_socket, _) in list(children.items()):
+            if status_socket.fileno() in ready or os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                kill_and_reap(pid)
         if control.fileno() in ready:
             message, descriptors, _, _ = socket.recv_fds(control, 1, 5)
             if not message:
@@ -68,22 +70,28 @@ def main(descriptor: int) -> NoReturn:
             if message == IMPORT_S3:
                 importlib.import_module("redmr.store.s3")
                 continue
-            lifeline = socket.socket(fileno=descriptors[0])
-            folder = os.fsdecode(lifeline.recv(4096))
+            status_socket = socket.socket(fileno=descriptors[0])
+            folder = os.fsdecode(status_socket.recv(4096))
             if not (pid := os.fork()):
                 signal.set_wakeup_fd(-1)
-                for each in (control, deaths, alarm, lifeline, *(line for line, _ in children.values())):
+                for each in (
+                    control,
+                    signals,
+                    signal_writer,
+                    status_socket,
+                    *(other for other, _ in children.values()),
+                ):
                     each.close()
-                _be_child(*descriptors[1:], folder=folder)
-            children[pid] = lifeline, folder
+                _run_child(*descriptors[1:], folder=folder)
+            children[pid] = status_socket, folder
             for number in descriptors[1:]:
                 os.close(number)
     for pid in list(children):
-        bury(pid)
+        kill_and_reap(pid)
     os._exit(0)
 
 
-def _be_child(*descriptors: int, folder: str) -> NoReturn:
+def _run_child(*descriptors: int, folder: str) -> NoReturn:
     channel, stdout, stderr, crash_marker = descriptors
     try:
         os.setpgid(0, 0)

@@ -1,4 +1,4 @@
-"""Where children come from. This imports little, so that a command can start its fork server before all else."""
+"""Starting the fork server, and asking it for children. This imports little, so that a command can do so first."""
 
 import os
 import resource
@@ -68,7 +68,7 @@ class ForkServer:
         return self
 
     def import_s3(self) -> None:
-        """Once for all children, and while the job is still being planned."""
+        """Have it import the S3 libraries while the job is being planned, so that no child has to."""
         with self._lock, suppress(OSError):
             self._control.sendall(IMPORT_S3)
 
@@ -76,16 +76,16 @@ class ForkServer:
         with self._lock:
             self.start()
             self._has_forked = True
-            with suppress(ConnectionError):  # if it has just died, the child is seen to be dead at birth
+            with suppress(ConnectionError):  # if it has just died, the supervisor sees a child that has died
                 socket.send_fds(self._control, [FORK], descriptors)
 
     def wake(self) -> None:
-        """A fork server that a signal has stopped would leave its slots waiting, with their leases renewed."""
+        """Continue it if a signal has stopped it. Its slots would wait for ever, and keep renewing their leases."""
         if process := self._process:
             process.send_signal(signal.SIGCONT)
 
     def await_death(self) -> None:
-        """Its children's lifelines close before it is seen to be dead, and no fork should be asked of it then."""
+        """Wait briefly for it to exit. While it is dying it still looks alive, and a request to fork would be lost."""
         with suppress(subprocess.TimeoutExpired):
             if process := self._process:
                 process.wait(1)
@@ -97,7 +97,7 @@ class ForkServer:
             with suppress(OSError), self._control:
                 self._control.shutdown(socket.SHUT_RDWR)
             try:
-                process.wait(5 if self._has_forked else 0)  # with no child to bury, it need not finish starting
+                process.wait(5 if self._has_forked else 0)  # it needs time only to clean up after children
             except subprocess.TimeoutExpired:
                 process.kill()
                 process.wait()

@@ -1,8 +1,8 @@
-"""Importing a job's code before it is submitted, in a child, so that it leaves no mark on this process."""
+"""Importing a job's code before it is submitted, in a child, so that it cannot change this process."""
 
 from redmr.errors import JobError
 from redmr.protocol.child import Bundle, Inspected, Inspection
-from redmr.worker.process.child import Child, Died
+from redmr.worker.process.child import Child, ChildDied
 from redmr.worker.process.fork_server import ForkServer
 
 
@@ -12,7 +12,7 @@ def inspect(fork_server: ForkServer, code: Bundle) -> Inspected:
         child.send(Inspection(code))
         while not isinstance(answer := child.receive(1), Inspected):
             pass
-    except Died as death:
+    except ChildDied as death:
         raise JobError(f"while importing the job's code, {death}\n{child.stderr.text()}".strip()) from None
     finally:
         child.kill()

@@ -1,0 +1,10 @@
+"""How a slot is told to stop."""
+
+import threading
+from dataclasses import dataclass, field
+
+
+@dataclass
+class StopFlags:
+    draining: threading.Event = field(default_factory=threading.Event)  # take no new task
+    hand_back: threading.Event = field(default_factory=threading.Event)  # give up the running one too
