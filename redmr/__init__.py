@@ -26,14 +26,14 @@ __all__ = [
     "task",
 ]
 
-_HOMES = {"Job": "job.model", "Pairs": "job.kinds", "Result": "client.result"}
-_HOMES |= dict.fromkeys(("Handle", "run", "submit"), "client.api")
+_MODULE_OF = {"Job": "job.model", "Pairs": "job.kinds", "Result": "client.result"}
+_MODULE_OF |= dict.fromkeys(("Handle", "run", "submit"), "client.api")
 
 
 def __getattr__(name: str) -> Any:
     """Imported on first use: each of redmr's processes needs only a part, and start-up time counts."""
     if name == "task":
         return import_module("redmr.task")
-    if name in _HOMES:
-        return getattr(import_module(f"redmr.{_HOMES[name]}"), name)
+    if name in _MODULE_OF:
+        return getattr(import_module(f"redmr.{_MODULE_OF[name]}"), name)
     raise AttributeError(f"module 'redmr' has no attribute {name!r}")

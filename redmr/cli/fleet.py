@@ -1,4 +1,4 @@
-"""worker and ui."""
+"""The commands that serve a fleet: worker and ui."""
 
 import logging
 import signal

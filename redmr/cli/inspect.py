@@ -1,4 +1,4 @@
-"""status and logs."""
+"""The commands that look at a job: status and logs."""
 
 from dataclasses import replace
 from typing import Any

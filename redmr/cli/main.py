@@ -1,4 +1,4 @@
-"""The `redmr` command."""
+"""The list of commands, and how their errors are shown."""
 
 import sys
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from redmr import settings
-from redmr.cli import fleet, folders, inspect, jobs
+from redmr.cli import authoring, fleet, inspect, outputs, run, submitted
 from redmr.cli.display import printable
 from redmr.errors import JobFailed, RedmrError, redact
 
@@ -47,7 +47,18 @@ def main() -> None:
     """
 
 
-for command in (jobs.run, jobs.submit, jobs.wait, jobs.cancel, inspect.status, inspect.logs, fleet.worker, fleet.ui):
-    main.add_command(command)
-for command in (folders.cat, folders.init, folders.clean, folders.schema):
+for command in (
+    run.run,
+    submitted.submit,
+    submitted.wait,
+    submitted.cancel,
+    inspect.status,
+    inspect.logs,
+    fleet.worker,
+    fleet.ui,
+    outputs.cat,
+    outputs.clean,
+    authoring.init,
+    authoring.schema,
+):
     main.add_command(command)

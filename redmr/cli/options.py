@@ -15,7 +15,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 _DECLARED = {option.name: option for option in (*fields(SessionOptions), *fields(StartOptions))}
 
 
-def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
+def _combined(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
     def apply(function: F) -> F:
         for decorator in reversed(decorators):
             function = decorator(function)
@@ -34,10 +34,10 @@ def declared(name: str, **extra: Any) -> Callable[[F], F]:
     return click.option(f"--{name.replace('_', '-')}", is_flag=option.type is bool or None, **option.metadata, **extra)
 
 
-fleet = together(declared("redis", callback=restore_redis), declared("queue"), declared("prefix"))
+fleet = _combined(declared("redis", callback=restore_redis), declared("queue"), declared("prefix"))
 workers = declared("workers", type=click.IntRange(0))
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the job's status as one JSON object.")
-job = together(
+job = _combined(
     click.argument("job_file", metavar="JOB", type=click.Path(), default="job.yaml"),
     click.option("--input", "inputs", multiple=True, type=click.Path(), help="Read this instead; may be repeated."),
     click.option("--output", type=click.Path(), help="Write here instead."),

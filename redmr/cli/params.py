@@ -32,7 +32,7 @@ def with_params(declared: Mapping[str, Any], params: Sequence[str]) -> dict[str,
 
 
 def _is_near(typed: str, name: str) -> bool:
-    """Whether they differ only by case, punctuation, the order of letters, one wrong letter, or a small part."""
+    """Whether they differ only in case, punctuation, order, one wrong letter, or a few added or missing ones."""
     typed, name = ("".join(filter(str.isalnum, word.lower())) for word in (typed, name))
     one_wrong = len(typed) == len(name) > 2 and sum(map(str.__ne__, typed, name)) == 1
     return one_wrong or sorted(typed) == sorted(name) or difflib.SequenceMatcher(None, typed, name).ratio() >= 0.8

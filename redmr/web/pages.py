@@ -1,4 +1,4 @@
-"""The templates, which escape everything."""
+"""Rendering the pages' templates, with every value escaped."""
 
 from typing import Any
 

@@ -43,43 +43,43 @@ def _is_address(host: str) -> bool:
         return False
 
 
-def create_app(views: Views, token: str, names: Sequence[str] = ()) -> flask.Flask:
+def create_app(views: Views, token: str, allowed_hosts: Sequence[str] = ()) -> flask.Flask:
     app = flask.Flask("redmr.web")
-    allowed = {"localhost", *map(str.lower, names)}
+    allowed = {"localhost", *map(str.lower, allowed_hosts)}
 
-    def cookie() -> str:
+    def cookie_name() -> str:
         return f"redmr-{flask.request.environ['SERVER_PORT']}"  # cookies are shared between a host's ports
 
     @app.before_request
-    def admit() -> flask.Response | None:
+    def check_host_and_token() -> flask.Response | None:
         request = flask.request
-        # A stranger's page can point its own name at this address, but it cannot be served from the bare address.
+        # Against DNS rebinding: another site can point its own name at this server, but it cannot use a bare address.
         host = urlsplit(f"//{request.host}").hostname or ""
         if host not in allowed and not _is_address(host):
             return _text("This host name is not allowed; start the page with --allow-host NAME.", 400)
         bearer = request.headers.get("Authorization", "").removeprefix("Bearer ")
-        given = request.args.get("token") or bearer or request.cookies.get(cookie(), "")
+        given = request.args.get("token") or bearer or request.cookies.get(cookie_name(), "")
         if request.path != "/health" and not secrets.compare_digest(given.encode(), token.encode()):
             return _text("Open the URL that redmr printed, with its token.", 401)
         return None
 
     @app.after_request
-    def protect(response: flask.Response) -> flask.Response:
+    def add_headers_and_cookie(response: flask.Response) -> flask.Response:
         response.headers.update(_HEADERS)
         if flask.request.args.get("token") == token:
-            response.set_cookie(cookie(), token, httponly=True, samesite="Strict")
+            response.set_cookie(cookie_name(), token, httponly=True, samesite="Strict")
         return response
 
-    def publish(path: str, api_path: str, template: str, view: Any) -> None:
+    def add_page(path: str, api_path: str, template: str, view: Any) -> None:
         def as_json(**arguments: str) -> flask.Response:
             return flask.Response(msgspec.json.encode(view(**arguments)), mimetype="application/json")
 
         app.add_url_rule(path, template, lambda **arguments: render(template, view(**arguments)))
         app.add_url_rule(f"/api{api_path or path}", f"api {template}", as_json)
 
-    publish("/", "/jobs", "jobs.html", views.overview)
-    publish("/jobs/<job_id>", "", "job.html", views.job)
-    publish("/jobs/<job_id>/tasks/<task_id>", "", "task.html", views.task)
+    add_page("/", "/jobs", "jobs.html", views.overview)
+    add_page("/jobs/<job_id>", "", "job.html", views.job)
+    add_page("/jobs/<job_id>/tasks/<task_id>", "", "task.html", views.task)
 
     registry = prometheus_client.CollectorRegistry()
     registry.register(FleetCollector(views.fleet))
@@ -100,13 +100,13 @@ def create_app(views: Views, token: str, names: Sequence[str] = ()) -> flask.Fla
 
 @contextmanager
 def serving(
-    views: Views, host: str = "127.0.0.1", port: int = 0, names: Sequence[str] = (), path: str = "/"
+    views: Views, host: str = "127.0.0.1", port: int = 0, allowed_hosts: Sequence[str] = (), path: str = "/"
 ) -> Iterator[str]:
     """Serve on threads for as long as the block lasts. Gives the URL to open."""
     token = os.environ.get("REDMR_UI_TOKEN") or secrets.token_urlsafe(16)
     logging.getLogger("waitress").setLevel(logging.ERROR)
     try:
-        server: Any = create_server(create_app(views, token, [host, *names]), host=host, port=port)
+        server: Any = create_server(create_app(views, token, [host, *allowed_hosts]), host=host, port=port)
     except (OSError, ValueError) as error:
         raise JobError(f"cannot listen on {host} port {port}: {error}") from None
     threads.start(server.run)

@@ -15,7 +15,7 @@ import pytest
 
 import redmr
 from redmr import store
-from redmr.cli.folders import _clean
+from redmr.cli.outputs import _clean
 from redmr.client.local import LocalRun
 from redmr.master.steward import Steward
 from redmr.output import contents, exchange, manifest

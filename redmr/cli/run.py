@@ -1,21 +1,20 @@
-"""run, submit, wait and cancel."""
+"""The command that runs a job and waits for it."""
 
 import gc
 import os
 import signal
 import sys
 from contextlib import ExitStack, nullcontext, redirect_stdout
-from dataclasses import replace
 from typing import Any
 
 import click
 
 from redmr.cli import options
-from redmr.cli.display import Display, print_json, printable, summary
+from redmr.cli.display import Display, print_json, printable
+from redmr.cli.ending import report_ending
 from redmr.cli.overrides import load_job
 from redmr.cli.pasting import run_command
-from redmr.client.connecting import connect_fleet
-from redmr.client.explain import explain, explainer
+from redmr.client.explain import explainer
 from redmr.client.notices import WaitingNotice
 from redmr.client.session import Session
 from redmr.errors import JobFailed
@@ -75,8 +74,8 @@ def run(
         logs = LogReader(display.say, _LOGS_IN_REPORT if report or ui else 0)
         with display:
             status, interrupted = _run_on_workers(session, job, start, display, logs, ui, report)
-    gc.freeze()  # or Python searches every module for garbage as it exits; none of it here is the job's
-    _conclude(status, as_json, logs, where, interrupted)
+    gc.freeze()  # spares the search for garbage at exit; safe, as no user code has run in this process
+    report_ending(status, as_json, logs, where, interrupted)
 
 
 def _run_on_workers(
@@ -104,16 +103,6 @@ def _run_on_workers(
 
             save_report(report, Views(session.fleet, explain_failure, logs), status)
     return status, interrupted
-
-
-def _conclude(status: Status, as_json: bool, logs: LogReader, where: SessionOptions, interrupted: bool = False) -> None:
-    if as_json:
-        print_json(status)
-    if status.state == "succeeded":
-        click.echo(summary(status, logs.skew_warnings(status)), err=True)
-    else:
-        click.echo(printable(explain(status, options=where)), err=True)
-        sys.exit(130 if interrupted else 1)
 
 
 def _needs_fixed_hash_seed() -> bool:
@@ -146,72 +135,6 @@ def _run_locally(session: Session, job: Job, start: StartOptions, task: str | No
             sys.exit(1)
         raise
     if not task:
-        _conclude(status, as_json, LogReader(), session.options)
+        report_ending(status, as_json, LogReader(), session.options)
     elif as_json:
         print_json(status)
-
-
-@click.command()
-@options.job
-def submit(
-    job_file: str,
-    inputs: tuple[str, ...],
-    output: str | None,
-    params: tuple[str, ...],
-    **given: Any,
-) -> None:
-    """Hand a job to a fleet, print its id and return.
-
-    \b
-    Example:
-      redmr wait "$(redmr submit job.yaml --redis redis://queue:6379)"
-    """
-    job, where = load_job(job_file, inputs, output, params), SessionOptions.among(given)
-    command = run_command(job, inputs, output, params, where, overwrite=given["overwrite"])
-    with Session(where, Display().say, one_job=True) as session:
-        click.echo(session.submit(job, StartOptions.among(given | {"command": command})).ledger.id)
-
-
-@click.command()
-@click.argument("job_id", metavar="ID")
-@options.as_json
-@options.fleet
-def wait(job_id: str, as_json: bool, **given: Any) -> None:
-    """Wait for a submitted job, with progress. Ctrl-C ends only the waiting.
-
-    \b
-    Example:
-      redmr wait 6b38a1f04c9e21 --json
-    """
-    from redmr.client.job_client import JobClient
-
-    where = SessionOptions.among(given)
-    fleet = connect_fleet(where)
-    ledger = fleet.find(job_id)
-    with Display() as display:
-        notice = WaitingNotice(replace(fleet, queue=ledger.queue), where, display.say)
-        status = JobClient(ledger).wait(notice, display.show)
-    logs = LogReader()
-    logs.read_skewed(status)
-    _conclude(status, as_json, logs, replace(where, queue=ledger.queue))
-
-
-@click.command()
-@click.argument("job_id", metavar="ID")
-@options.fleet
-def cancel(job_id: str, **given: Any) -> None:
-    """Stop a job, and leave it ready for --resume.
-
-    \b
-    Example:
-      redmr cancel 6b38a1f04c9e21
-    """
-    from redmr.client.job_client import JobClient
-
-    where = SessionOptions.among(given)
-    ledger = connect_fleet(where).find(job_id)
-    status = JobClient(ledger).cancel()
-    if status.state == "cancelled":
-        click.echo(explain(status, options=replace(where, queue=ledger.queue)), err=True)
-    else:
-        click.echo(f"job {job_id} had already {status.state}", err=True)

@@ -1,12 +1,8 @@
-"""cat, init, clean and schema."""
+"""The commands that act on an output folder: cat and clean."""
 
-import json
 import os
 import re
-import shlex
-import shutil
 import sys
-from pathlib import Path
 from typing import Any
 
 import click
@@ -52,26 +48,6 @@ def cat(output: str, unpickle: bool) -> None:
 
 
 @click.command()
-@click.argument("folder", type=click.Path(file_okay=False), default=".")
-def init(folder: str) -> None:
-    """Write a small working job to start from.
-
-    \b
-    Example:
-      redmr init demo
-    """
-    starter = Path(__file__).parent / "starter"
-    names = [path.relative_to(starter) for path in starter.rglob("*") if path.is_file() and path.suffix != ".pyc"]
-    if taken := sorted(str(Path(folder, name)) for name in names if os.path.lexists(Path(folder, name))):
-        raise JobError(f"{taken[0]} exists; choose another folder")
-    for name in names:
-        Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(starter / name, Path(folder, name))
-    job, output = (shlex.quote(str(Path(folder, name))) for name in ("job.yaml", "out"))
-    click.echo(f"Wrote a word count. Try it:\n  redmr run {job}\n  redmr cat {output}", err=True)
-
-
-@click.command()
 @click.argument("output", type=click.Path(), required=False)
 @options.fleet
 @click.option("--store", hidden=True)  # each job's files say where its store is
@@ -104,7 +80,7 @@ def clean(output: str | None, **given: Any) -> None:
 def _clean(output: str, in_redis: contents.Liveness | None) -> str:
     spaces = [Workspace(contents.describe(output, run_id)) for run_id in workspace.run_ids(output)]
     for space in spaces:
-        # A resumed run rests on the files of those before it, so one live run keeps them all.
+        # A resumed run reads the files of the runs before it, so none is deleted while any is live.
         if contents.is_live(space, in_redis):
             return f"left alone, as job {space.run.id} is running"
         if not in_redis and contents.may_be_queued(space):
@@ -114,14 +90,3 @@ def _clean(output: str, in_redis: contents.Liveness | None) -> str:
     if done and done.status.store:
         Workspace(Run(done.run, "", output, done.status.store)).remove()
     return f"removed the work files of {plural(len(spaces), 'job')}"
-
-
-@click.command()
-def schema() -> None:
-    """Print the JSON Schema of job.yaml, for editors.
-
-    \b
-    Example:
-      redmr schema > job.schema.json
-    """
-    click.echo(json.dumps(Job.json_schema(), indent=1))

@@ -1,0 +1,84 @@
+"""The commands for a job that runs on a fleet without its submitter: submit, wait and cancel."""
+
+from dataclasses import replace
+from typing import Any
+
+import click
+
+from redmr.cli import options
+from redmr.cli.display import Display
+from redmr.cli.ending import report_ending
+from redmr.cli.overrides import load_job
+from redmr.cli.pasting import run_command
+from redmr.client.connecting import connect_fleet
+from redmr.client.explain import explain
+from redmr.client.notices import WaitingNotice
+from redmr.client.session import Session
+from redmr.job.options import SessionOptions, StartOptions
+from redmr.store.logs import LogReader
+
+
+@click.command()
+@options.job
+def submit(
+    job_file: str,
+    inputs: tuple[str, ...],
+    output: str | None,
+    params: tuple[str, ...],
+    **given: Any,
+) -> None:
+    """Hand a job to a fleet, print its id and return.
+
+    \b
+    Example:
+      redmr wait "$(redmr submit job.yaml --redis redis://queue:6379)"
+    """
+    job, where = load_job(job_file, inputs, output, params), SessionOptions.among(given)
+    command = run_command(job, inputs, output, params, where, overwrite=given["overwrite"])
+    with Session(where, Display().say, one_job=True) as session:
+        click.echo(session.submit(job, StartOptions.among(given | {"command": command})).ledger.id)
+
+
+@click.command()
+@click.argument("job_id", metavar="ID")
+@options.as_json
+@options.fleet
+def wait(job_id: str, as_json: bool, **given: Any) -> None:
+    """Wait for a submitted job, with progress. Ctrl-C ends only the waiting.
+
+    \b
+    Example:
+      redmr wait 6b38a1f04c9e21 --json
+    """
+    from redmr.client.job_client import JobClient
+
+    where = SessionOptions.among(given)
+    fleet = connect_fleet(where)
+    ledger = fleet.find(job_id)
+    with Display() as display:
+        notice = WaitingNotice(replace(fleet, queue=ledger.queue), where, display.say)
+        status = JobClient(ledger).wait(notice, display.show)
+    logs = LogReader()
+    logs.read_skewed(status)
+    report_ending(status, as_json, logs, replace(where, queue=ledger.queue))
+
+
+@click.command()
+@click.argument("job_id", metavar="ID")
+@options.fleet
+def cancel(job_id: str, **given: Any) -> None:
+    """Stop a job, and leave it ready for --resume.
+
+    \b
+    Example:
+      redmr cancel 6b38a1f04c9e21
+    """
+    from redmr.client.job_client import JobClient
+
+    where = SessionOptions.among(given)
+    ledger = connect_fleet(where).find(job_id)
+    status = JobClient(ledger).cancel()
+    if status.state == "cancelled":
+        click.echo(explain(status, options=replace(where, queue=ledger.queue)), err=True)
+    else:
+        click.echo(f"job {job_id} had already {status.state}", err=True)
