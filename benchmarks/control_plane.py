@@ -8,6 +8,8 @@ import sys
 import time
 from statistics import median
 
+from msgspec.structs import replace
+
 from benchmarks.cases import WORD_COUNT, Case
 from benchmarks.harness import HERE, Bench
 from redmr.client.explain import explainer
@@ -17,14 +19,14 @@ from redmr.job.options import SessionOptions
 from redmr.ledger.connection import connect
 from redmr.ledger.fleet import Fleet
 from redmr.ledger.job import NoTask, new_token
-from redmr.planning.phases import plan_phases
-from redmr.protocol.plan import Limits, Plan, Run
+from redmr.protocol.plan import Run
 from redmr.protocol.wire import Ending, Outcome, Report, WorkerInfo
 from redmr.store import workspace
 from redmr.store.logs import LogReader
 from redmr.web.pages import render
 from redmr.web.views import Views
 from tests import servers
+from tests.master.simulation import plan_of
 
 COUNTERS = {"map.input_records": 640_000, "map.input_bytes": 64_000_000, "map.output_records": 640_000}
 
@@ -50,7 +52,9 @@ def task_rate(bench: Bench) -> None:
 def _synthetic_worker(url: str, job_id: str, name: str) -> None:
     """Claims and commits as a supervisor does, and runs nothing."""
     ledger, worker = Fleet(connect(url)).ledger(job_id), WorkerInfo(name, name)
-    done = Outcome(Ending.DONE, Report(job_id, "0" * 16, 64_000_000, 64_000_000, COUNTERS, (1000, 9000, 2000, 500)))
+    sizes = {"bytes_in": 64_000_000, "bytes_out": 64_000_000, "milliseconds": (1000, 9000, 2000, 500)}
+    report = Report(run=job_id, digest="0" * 16, split="0" * 16, counters={0: COUNTERS}, **sizes)
+    done = Outcome(Ending.DONE, report)
     popped = ""
     while (claimed := ledger.claim(new_token(), worker, 0, popped)) is not NoTask.ENDED:
         popped = ledger.pop(worker, 0.5) if isinstance(claimed, NoTask) else ""
@@ -62,9 +66,9 @@ def master_at_scale(bench: Bench) -> None:
     print("| M | R | tasks | µs a task | Redis's peak | slowest command | status page |\n|---|---|---|---|---|---|---|")
     for splits, reducers in ((2000, 50), (20_000, 500), (200_000, 5000)):
         shutil.rmtree(bench.output, ignore_errors=True)
-        phases = tuple(plan_phases((Step(reducer="sum"),), splits, reducers))
-        run = Run("0123456789abcd", "scale", str(bench.output))
-        plan = Plan(run, time.time(), phases, Limits(4, 0, True), "", "tsv", {}, "part")
+        run = Run(id="0123456789abcd", name="scale", output=str(bench.output))
+        plan = replace(plan_of([Step(reducer="sum", reducers=reducers)], splits), run=run, created=time.time())
+        workspace.save(workspace.Workspace(run).permit, "")
         workspace.save(workspace.Workspace(run).plan, plan)
         with servers.Redis(bench.work / "redis", "--slowlog-log-slower-than", 500, "--slowlog-max-len", 9999) as redis:
             fleet = Fleet(connect(redis.url))

@@ -2,7 +2,7 @@
 
 VERSION = "0.1.0"
 # Goes up whenever a worker could misread what another version put in Redis or in a run's work files.
-PROTOCOL = 2
+PROTOCOL = 3
 
 KB, MB = 1000, 1000**2
 

@@ -24,7 +24,7 @@ def printable(text: object) -> str:
 
 
 def phase_name(phase: PhaseStatus, status: Status) -> str:
-    return f"step {phase.step} {phase.kind}" if status.phases[-1].step else phase.kind
+    return f"step {phase.step} {phase.kind}" if status.has_several_steps else phase.kind
 
 
 def progress_line(status: Status) -> str:
@@ -85,7 +85,7 @@ def summary(status: Status, warnings: list[str]) -> str:
     rows = [("tasks", progress_line(status).strip())] if status.state != "succeeded" else []
     if status.state == "succeeded":
         read = counters if len(status.steps) < 2 else status.steps[0].counters
-        written = f"{plural(counters['output.records'], 'pair')}, {show_size(status.phases[-1].bytes_out)}"
+        written = f"{plural(counters['output.records'], 'pair')}, {show_size(status.bytes_written)}"
         rows.append(("input", f"{plural(read['map.input_records'], 'record')}, {show_size(read['map.input_bytes'])}"))
         rows.append(("output", f"{written}, in {store.shown(status.output)}"))
         extra = [(tasks.failures, "failed attempt"), (tasks.backups, "backup"), (tasks.resumed, "resumed task")]

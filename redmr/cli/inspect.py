@@ -13,6 +13,7 @@ from redmr.client.explain import explain
 from redmr.client.stored_status import status_in_store
 from redmr.errors import JobError
 from redmr.job.options import SessionOptions
+from redmr.protocol.ids import TaskId
 from redmr.protocol.status import Status
 from redmr.protocol.units import show_time
 from redmr.store.logs import LogReader
@@ -90,25 +91,19 @@ def logs(name: str, task: str | None, **given: Any) -> None:
     """
     job, _ = _find(name, SessionOptions.among(given))
     space = Workspace.of(job)
-    if task:
-        phase, _, index = task.rpartition("-")
-        if not (index.isdecimal() and any(f"{p.kind}-{p.step}" == phase and int(index) < p.total for p in job.phases)):
-            raise JobError(f"job {job.id} has no task {task}; a task's id is like map-0-17")
-
-    def in_order(attempt: str) -> tuple[int, bool, int, int]:
-        task_id, number, _ = attempt.split(".")
-        kind, step, index = task_id.split("-")
-        return int(step), kind == "reduce", int(index), int(number)
-
-    attempts = [attempt for attempt in space.logged_attempts() if task in (None, attempt.partition(".")[0])]
-    for attempt in sorted(attempts, key=in_order):
+    stages = [(phase.kind, phase.step) for phase in job.phases]
+    wanted = TaskId.parse(task or "")
+    if task and not (wanted and any(phase.has(wanted) for phase in job.phases)):
+        raise JobError(f"job {job.id} has no task {task}; a task's id is like map-0-17")
+    attempts = [attempt for attempt in space.logged_attempts() if wanted in (None, attempt.task)]
+    attempts.sort(key=lambda each: (stages.index((each.task.kind, each.task.step)), each.task.index, each.number))
+    for attempt in attempts:
         if log := space.read_log(attempt):
             error = f"failed {log.place}\n{log.error}" if log.error else ""
             if texts := list(
                 filter(None, (log.stdout, log.stderr, *(f"skipped {each}" for each in log.skipped), error))
             ):
-                task_id, number, _ = attempt.split(".")
-                click.secho(f"== {task_id}, attempt {number}", bold=True)
+                click.secho(f"== {attempt.task}, attempt {attempt.number}", bold=True)
                 click.echo(printable("\n".join(text.rstrip("\n") for text in texts)))
     if not attempts:
         deleted = job.state == "succeeded" and not job.store

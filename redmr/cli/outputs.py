@@ -88,5 +88,5 @@ def _clean(output: str, in_redis: contents.Liveness | None) -> str:
     commit.clear(output, spaces)
     done = manifest.read(output)
     if done and done.status.store:
-        Workspace(Run(done.run, "", output, done.status.store)).remove()
+        Workspace(Run(id=done.run, output=output, store=done.status.store)).remove()
     return f"removed the work files of {plural(len(spaces), 'job')}"

@@ -9,10 +9,11 @@ from redmr.ledger.connection import through_redis_outage
 from redmr.ledger.fleet import Fleet
 from redmr.ledger.job import Ledger, new_token
 from redmr.ledger.tickets import Tickets
-from redmr.master.loop import Master
+from redmr.master.leased import Master
+from redmr.master.schedule.summary import before_start
 from redmr.output import commit
 from redmr.protocol.plan import Plan
-from redmr.protocol.status import PhaseStatus, Status, Tasks
+from redmr.protocol.status import Status
 from redmr.store.logs import LogReader
 from redmr.store.workspace import Workspace
 
@@ -22,11 +23,8 @@ _POLL_EVERY = 0.1
 def enter(fleet: Fleet, plan: Plan, master: str = "") -> Ledger:
     """Put a planned job into Redis, and ask for its first slot. `master` is the token of its first master, if any."""
     run, ledger = plan.run, fleet.ledger(plan.run.id)
-    status = Status(run.id, run.name, run.output, store=run.store, command=plan.command)
-    status.started = status.updated = fleet.now()
-    status.tasks = Tasks(total=sum(phase.tasks for phase in plan.phases))
-    status.phases = [PhaseStatus(phase.kind, phase.step, phase.tasks) for phase in plan.phases]
-    ledger.create(run, status, 1 + plan.phases[0].tasks, master, private=not plan.on_fleet)
+    ready = sum(stage.tasks for stage in plan.stages if not stage.needs)
+    ledger.create(run, before_start(plan, fleet.now()), 1 + ready, master, private=not plan.on_fleet)
     Tickets(ledger).issue(first=True)
     return ledger
 

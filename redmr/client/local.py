@@ -1,115 +1,144 @@
-"""The paper's local execution: the same scheduler and the same tasks, one after another in this process."""
+"""The paper's local execution: the same master and the same tasks, one after another in this process."""
 
 import os
 import secrets
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import chdir, contextmanager, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import chdir, closing, contextmanager, suppress
 
-import msgspec
+from msgspec.structs import replace
 
 from redmr.client.explain import explain
 from redmr.columns import frames
 from redmr.columns.frames import Spool
 from redmr.errors import JobError, JobFailed
-from redmr.execute.attempt import Executor
+from redmr.execute.attempt import Executor, Tap
 from redmr.execute.collector import Sink
 from redmr.execute.crash_marker import CrashMarker
+from redmr.master.checkpoint import Checkpointer
+from redmr.master.loop import MasterLoop
+from redmr.master.publish import Publisher
 from redmr.master.schedule.scheduler import Scheduler
 from redmr.master.schedule.summary import summarise
-from redmr.master.steward import Steward
-from redmr.protocol.instructions import Discard, Fail, ListInputs, Propose, Publish, Snapshot
+from redmr.protocol.ids import TaskId
+from redmr.protocol.instructions import Poll, Propose, Recall, Revoke, SetAside, Snapshot
 from redmr.protocol.log import AttemptLog
 from redmr.protocol.plan import Plan
 from redmr.protocol.status import Status
 from redmr.protocol.wire import Attempt, Ended, Ending, Offer
+from redmr.store.logs import LogReader
 from redmr.system.temporary import TemporaryFolder
 
 
 class LocalRun:
     def __init__(self, plan: Plan, folder: str) -> None:
-        self._steward = Steward(plan.run)
         # With no other worker to try, a second attempt would only hit the same breakpoint again.
-        self._plan = msgspec.structs.replace(
-            plan, limits=msgspec.structs.replace(plan.limits, max_attempts=1), hosts={}
-        )
+        self._plan = replace(plan, limits=replace(plan.limits, max_attempts=1), hosts={})
         self._folder = folder
-        self._log = AttemptLog()
-        self._error: BaseException | None = None
 
     def run(self, only: str | None = None, tap: Sink | None = None) -> Status:
         """With `only`, run what that task needs and then the task, give its pairs to `tap`, and publish nothing."""
-        if done := self._steward.take_over_publishing():
+        plan, checkpointer = self._plan, Checkpointer(self._plan.run)
+        if done := Publisher(checkpointer).finish_if_committed():
             return done
-        scheduler = Scheduler(self._plan, self._steward.load()[1])
-        if only and only not in scheduler.state.tasks:
-            known = ", ".join(f"{phase.task_id(0)} to {phase.task_id(phase.tasks - 1)}" for phase in self._plan.phases)
-            raise JobError(f"the job has no task {only}; it has {known}")
-        with self._steward.tending(), TemporaryFolder() as scratch, self._restoring():
-            executor = Executor(self._plan.run, scratch, CrashMarker(), self._folder)
-            executor.on_error = lambda error: setattr(self, "_error", error)
+        scheduler = Scheduler(plan, checkpointer.load()[1])
+        with checkpointer.in_background(), TemporaryFolder() as scratch, _restoring_process(self._folder):
+            board = _LocalBoard(Executor(plan.run, scratch, CrashMarker(), self._folder))
+            if only:
+                board.stop_after(*_find_task(plan, only), tap or (lambda block: None))
+            loop = MasterLoop(plan, scheduler, board, checkpointer, LogReader())
             try:
-                status = self._drive(scheduler, executor, only, tap)
+                status = loop.run(plan.created, lambda: board.is_finished)
             except KeyboardInterrupt:
-                self._steward.give_up(
-                    msgspec.structs.replace(self._status(scheduler), state="cancelled"), scheduler.state
-                )
+                loop.give_up(replace(summarise(plan, scheduler.state, plan.created, time.time()), state="cancelled"))
                 raise
+        if not status:
+            scheduler.record(board.read(snapshot=False).history)
+            return replace(summarise(plan, scheduler.state, plan.created, time.time()), state="succeeded")
         if status.state == "failed":
-            raise JobFailed(explain(status, self._log), status) from self._error
+            raise JobFailed(explain(status, board.last_log), status) from board.last_error
         return status
 
-    def _drive(self, scheduler: Scheduler, executor: Executor, only: str | None, tap: Sink | None) -> Status:
-        offers: list[Offer] = []
-        snapshot: Snapshot | None = Snapshot([], [], 1)
-        while not (only and scheduler.state.tasks[only].win):
-            new = []
-            for command in scheduler.decide(time.time(), snapshot):
-                match command:
-                    case Propose(offer):
-                        new.append(offer)
-                    case ListInputs() | Discard():
-                        self._steward.carry_out(command, scheduler.state)
-                    case Publish(wins):
-                        return self._steward.publish(self._plan, wins, self._status(scheduler))
-                    case Fail(failure):
-                        return self._steward.give_up(self._status(scheduler).failed(failure), scheduler.state)
-            snapshot = None
-            offers += reversed([offer for offer in new if offer.task == only] or new)
-            if offers:
-                offer = offers.pop()
-                scheduler.record([self._attempt(executor, offer, tap if offer.task == only else None)])
-                self._steward.note(scheduler.state)
-            else:  # a retry is waiting out an outage
-                time.sleep(0.1)
-        return msgspec.structs.replace(self._status(scheduler), state="succeeded")
 
-    def _attempt(self, executor: Executor, offer: Offer, tap: Sink | None) -> Ended:
-        attempt = Attempt(secrets.token_hex(6), "this process", 0, time.time(), offer)
-        kept = Spool(in_memory=2**24)  # only a winner's pairs are shown
-        finished = executor.run(attempt, (lambda block: kept.add(frames.encode(block))) if tap else None)
-        if tap and finished.outcome.result is Ending.DONE:
-            for block in kept.blocks():
-                tap(block)
-        kept.close()
-        self._log = finished.log
-        return Ended(attempt, time.time(), finished.outcome)
+def _find_task(plan: Plan, name: str) -> tuple[TaskId, int]:
+    """The task that does this one's work, and which of its steps that is."""
+    wanted, known = TaskId.parse(name), []
+    for stage in plan.stages:
+        for step in (stage.id.step, *stage.chained):
+            if wanted and wanted.index < stage.tasks and stage.id.task(wanted.index).for_step(step) == wanted:
+                return stage.id.task(wanted.index), step
+            known.append(" to ".join(str(stage.id.task(index).for_step(step)) for index in (0, stage.tasks - 1)))
+    raise JobError(f"the job has no task {name}; it has {', '.join(known)}")
 
-    def _status(self, scheduler: Scheduler) -> Status:
-        return summarise(self._plan, scheduler.state, self._plan.created, time.time())
 
-    @contextmanager
-    def _restoring(self) -> Iterator[None]:
-        """Leave this process as it was, so that the next run imports its own job's code."""
-        path, modules = list(sys.path), set(sys.modules)
-        try:
-            with chdir(os.getcwd()):
-                yield
-        finally:
-            sys.path[:] = path
-            for name in set(sys.modules) - modules:
-                with suppress(AttributeError, TypeError):
-                    stem = os.path.join(self._folder, name.replace(".", "/"))
-                    if sys.modules[name].__file__ in (f"{stem}.py", f"{stem}/__init__.py"):
-                        del sys.modules[name]
+class _LocalBoard:
+    """In place of Redis and the workers: whenever the master waits, the next offer is run."""
+
+    def __init__(self, executor: Executor) -> None:
+        self._executor = executor
+        self._offers: dict[TaskId, Offer] = {}  # the last is run first, so a retry comes before the other tasks
+        self._history: list[Ended] = []
+        self._only: tuple[TaskId, int, Sink] | None = None
+        self.is_finished = False
+        self.last_log = AttemptLog()
+        self.last_error: BaseException | None = None
+        executor.on_error = lambda error: setattr(self, "last_error", error)
+
+    def stop_after(self, task: TaskId, step: int, show: Sink) -> None:
+        self._only = task, step, show
+
+    def list_tasks(self, tasks: Iterable[tuple[TaskId, Ended | None]]) -> None:
+        pass
+
+    def read(self, snapshot: bool) -> Poll:
+        history, self._history = self._history, []
+        seen = Snapshot(running=[], workers=[], queued=len(self._offers)) if snapshot else None
+        return Poll(now=time.time(), history=history, snapshot=seen)
+
+    def offer(self, proposals: Sequence[Propose]) -> None:
+        self._offers |= {each.offer.task: each.offer for each in reversed(proposals)}
+
+    def carry_out(self, instruction: Recall | Revoke | SetAside) -> None:
+        if isinstance(instruction, Recall):
+            self._offers.clear()
+
+    def report(self, status: Status, demand: int) -> None:
+        pass
+
+    def wait(self, seconds: float, needs_workers: bool) -> None:
+        if self._only and (offer := self._offers.pop(self._only[0], None)):
+            self._run_and_show(offer, *self._only[1:])
+        elif self._offers:
+            self._run(self._offers.popitem()[1])
+        else:  # a retry is waiting out an outage
+            time.sleep(max(seconds, 0))
+
+    def _run(self, offer: Offer, tap: Tap | None = None) -> bool:
+        attempt = Attempt(token=secrets.token_hex(6), worker="this process", slot=0, started=time.time(), offer=offer)
+        finished = self._executor.run(attempt, tap)
+        self.last_log = finished.log
+        self._history.append(Ended(attempt=attempt, at=time.time(), outcome=finished.outcome))
+        return finished.outcome.result is Ending.DONE
+
+    def _run_and_show(self, offer: Offer, step: int, show: Sink) -> None:
+        with closing(Spool(in_memory=2**24)) as kept:  # only a winner's pairs are shown
+            self.is_finished = self._run(offer, Tap(step, lambda block: kept.add(frames.encode(block))))
+            for block in kept.blocks() if self.is_finished else ():
+                show(block)
+
+
+@contextmanager
+def _restoring_process(folder: str) -> Iterator[None]:
+    """Leave this process as it was, so that the next run imports its own job's code."""
+    path, modules = list(sys.path), set(sys.modules)
+    try:
+        with chdir(os.getcwd()):
+            yield
+    finally:
+        sys.path[:] = path
+        for name in set(sys.modules) - modules:
+            with suppress(AttributeError, TypeError):
+                stem = os.path.join(folder, name.replace(".", "/"))
+                if sys.modules[name].__file__ in (f"{stem}.py", f"{stem}/__init__.py"):
+                    del sys.modules[name]

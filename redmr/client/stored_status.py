@@ -5,9 +5,8 @@ from redmr.errors import JobError
 from redmr.master.schedule.state import JobState
 from redmr.master.schedule.summary import summarise
 from redmr.output import contents, manifest
-from redmr.protocol.plan import Plan, Run
+from redmr.protocol.plan import Run
 from redmr.protocol.status import Status
-from redmr.protocol.wire import Ended
 from redmr.store import workspace
 from redmr.store.workspace import Workspace
 
@@ -27,11 +26,9 @@ def status_in_store(output: str) -> Status:
 
 def _unfinished(run: Run) -> Status | None:
     space = Workspace(run)
-    if (status := workspace.load_if_whole(space.status, Status)) or not (
-        plan := workspace.load_if_whole(space.plan, Plan)
-    ):
+    if (status := space.saved_status()) or not (plan := space.plan_if_whole()):
         return status
-    wins = workspace.load_if_whole(space.checkpoint, list[Ended]) or []
+    wins = space.saved_wins(space.checkpoint)
     mark = store.at(space.live).stat(space.live)
     status = summarise(plan, JobState(plan, wins), plan.created, mark.modified if mark else plan.created)
     status.tasks.resumed = 0

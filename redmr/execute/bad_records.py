@@ -55,12 +55,15 @@ class Guard:
         )
         self._suspects, self._crashing_records = set(offer.suspects), set(offer.crashing_records)
         self._watched = sorted(self._suspects)
-        self._seen = self._skipped = 0
+        self._seen = self._skipped = self._first_of_step = self._skipped_before = 0
         self.on_skip: Callable[[BadRecord], None] = lambda record: None
         self.tolerant = False  # a sample passes over bad records, and leaves them for the map tasks to report
         self.first_new: BadRecord | None = None
         self.new_suspects: list[int] = []
         self.cleared: list[int] = []  # suspects that did not fail again
+
+    def begin_step(self) -> None:
+        self._first_of_step, self._skipped_before = self._seen, self._skipped
 
     def run(self, function: Yielder, records: Records, collector: Collector) -> None:
         first, count = self._seen, len(records.keys)
@@ -144,9 +147,10 @@ class Guard:
         self.first_new = self.first_new or record
         collector.sink = lambda block: None
         if self._skipped + len(self.new_suspects) > self._allowance:
-            none_worked = self._skipped + len(self.new_suspects) > number
+            tried = number - self._first_of_step + 1
+            none_worked = self._skipped - self._skipped_before + len(self.new_suspects) >= tried
             widespread = _lack_the_field(records, index, error) or bool(
-                function and none_worked and _fail_alike(function, records, index, error, failed=number + 1)
+                function and none_worked and _fail_alike(function, records, index, error, failed=tried)
             )
             raise RecordFailed(record, widespread)
         if len(self.new_suspects) >= settings.MAX_NEW_SUSPECTS:

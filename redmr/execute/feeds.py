@@ -1,7 +1,8 @@
 """A map task's input, from files or from the step before, as records or as tables."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Protocol
 
 import msgspec
@@ -80,19 +81,14 @@ class FileFeed:
 
 @dataclass(frozen=True)
 class StepFeed:
-    """One file that the step before wrote."""
+    """The pairs that one task of an earlier step gave."""
 
-    work: Work
-    source: ShuffleFile
+    read_frames: Callable[[], Iterable[frames.Frame]]
+    size: int
     path = None
 
-    @property
-    def size(self) -> int:
-        return self.source.size
-
     def blocks(self) -> Iterator[tuple[Block, int]]:
-        fetch = Fetch(self.work.space, [self.source], 0, 1, self.work.job.memory)
-        return ((frames.decode(frame), len(frame[1])) for frame in fetch)
+        return ((frames.decode(frame), len(frame[1])) for frame in self.read_frames())
 
     def records(self) -> Iterator[Records]:
         return (block_records(*found) for found in self.blocks())
@@ -101,10 +97,10 @@ class StepFeed:
         return (block_table(*found) for found in self.blocks())
 
 
-def of_split(work: Work, index: int) -> list[Feed]:
-    if work.phase.step:
-        return [StepFeed(work, work.sources()[index])]
-    return [FileFeed(piece, work.job.input[piece.input]) for piece in work.split(index)]
+def of_map_task(work: Work, index: int) -> list[Feed]:
+    if isinstance(found := work.map_input(index), ShuffleFile):
+        return [StepFeed(partial(Fetch, work.space, [found], 0, 1, work.job.memory), found.size)]
+    return [FileFeed(piece, work.job.input[piece.input]) for piece in found.pieces]
 
 
 def fetched_ahead(feeds: list[Feed]) -> Iterator[Feed]:

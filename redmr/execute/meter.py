@@ -13,42 +13,51 @@ from redmr.protocol.wire import Progress
 
 T = TypeVar("T")
 
-READ, USER, SHUFFLE, WRITE = range(4)  # as in messages.ACTIVITIES
+READ, USER, SHUFFLE, WRITE = range(4)  # as in wire.ACTIVITIES
 
 
 class Meter:
-    def __init__(self) -> None:
+    def __init__(self, steps: int = 1) -> None:
+        self._step_share = 1 / steps
         self.counters: Counter[str] = Counter()
-        self.bytes_in = 0
+        self.bytes_in = 0  # of the running step
+        self.task_bytes_in: int | None = None  # of the first, once that is over
         self.hot_keys: list[tuple[str, float]] = []
         self.probes: dict[str, Callable[[], object]] = {}  # each returns something else after any progress
         self._done = self._share = 0.0
         self._cursor: Iterator[Any] = iter(())
-        self._count = self._steps = 0
+        self._count = self._moves = 0
         self._seconds = [0.0] * 4
         self._activity, self._since = READ, time.perf_counter()
         self._thread = threading.get_ident()
 
     def advance(self, share: float) -> None:
         """The last stretch of work is done, and the next is this share of the whole."""
-        self._done, self._share, self._count = self._done + self._share, share, 0
-        self._steps += 1
+        self._done, self._share, self._count = self._done + self._share, share * self._step_share, 0
+        self._moves += 1
+
+    def end_step(self) -> Counter[str]:
+        """Returns the step's counters."""
+        counters, self.counters = self.counters, Counter()
+        if self.task_bytes_in is None:
+            self.task_bytes_in = self.bytes_in
+        return counters
 
     def follow(self, items: list[T]) -> Iterator[T]:
         """An iterator whose position is the progress through the current stretch."""
         cursor = iter(items)
         self._cursor, self._count = cursor, len(items)
-        self._steps += 1
+        self._moves += 1
         return cursor
 
     def pulse(self) -> object:
         probes = [probe() for probe in list(self.probes.values())]
-        return self._steps, length_hint(self._cursor), task.context.beats, probes
+        return self._moves, length_hint(self._cursor), task.context.beats, probes
 
     def progress(self) -> Progress:
         count = self._count
         within = max(count - length_hint(self._cursor) - 1, 0) / count if count else 0.0
-        return Progress(round(min(self._done + self._share * within, 1.0), 4), self.bytes_in)
+        return Progress(round(min(self._done + self._share * within, 1.0), 4), self.task_bytes_in or self.bytes_in)
 
     def _switch(self, activity: int) -> int:
         now, before = time.perf_counter(), self._activity

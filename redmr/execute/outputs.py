@@ -44,7 +44,9 @@ class Outputs:
         def finish() -> Written:
             records, schema = facts()
             own.close()
-            return Written(folder, name, counted.size, records, schema)
+            return Written(
+                folder=folder, name=name, bytes=counted.size, records=records, schema=schema, step=self._work.task.step
+            )
 
         self._finishers.append(finish)
         return stream

@@ -53,14 +53,14 @@ def reduce(work: Work, sink: Sink) -> None:
 
 
 def _fetch(work: Work, gather: Gather) -> int:
-    fetch = Fetch(work.space, work.sources(), work.index, work.phase.tasks, work.job.memory)
+    fetch = Fetch(work.space, work.files_of(*work.stage.reads), work.task.index, work.stage.tasks, work.job.memory)
     work.meter.bytes_in = fetch.size
     sampler = _HotKeySampler()
     for frame in fetch:
         work.meter.advance(_FETCH_SHARE * len(frame[1]) / fetch.size)
         sampler.add(block := frames.decode(frame))
         gather.add(block)
-    if work.phase.tasks > 1:
+    if work.stage.tasks > 1:
         work.meter.hot_keys = sampler.hot_keys()
     return sampler.rows
 

@@ -19,6 +19,7 @@ from redmr.execute.mapping import Mapping
 from redmr.execute.work import Work
 from redmr.formats.compression import compression_of, expansion
 from redmr.formats.streams import splits_at_bytes
+from redmr.protocol.ids import StageId
 from redmr.shuffle.partition import range_bounds
 
 _KEYS_PER_PARTITION = 50
@@ -30,17 +31,20 @@ _MAX_KEY_BYTES = 1024  # a bound need not be a whole key
 
 def bounds(work: Work) -> Block:
     """A mapper that filters may yield too few keys, in which case more is read."""
-    splits = next(phase.tasks for phase in work.plan.phases if phase.kind == "map" and phase.step == work.phase.step)
+    splits = work.plan.stage(StageId("map", work.task.step)).tasks
     chosen = np.unique(np.linspace(0, splits - 1, _MAX_SPLITS).astype(int)).tolist()
-    inputs = [feed for index in chosen for feed in feeds.of_split(work, index)]
+    inputs = [feed for index in chosen for feed in feeds.of_map_task(work, index)]
     work.guard.tolerant = True
     for window in (_WINDOW, _WINDOW * 8, _WINDOW * 64):
-        sample = _Sample(max(100_000, 2 * _KEYS_PER_PARTITION * work.reducers))
-        windows = min(max(64, work.reducers), 2048)
+        sample = _Sample(max(100_000, 2 * _KEYS_PER_PARTITION * work.stage.reducers))
+        windows = min(max(64, work.stage.reducers), 2048)
         Mapping(work, sample.add).run(_windows(inputs, windows, window))
-        if sample.count >= _KEYS_PER_PARTITION * work.reducers or sum(each.size for each in inputs) <= windows * window:
+        if (
+            sample.count >= _KEYS_PER_PARTITION * work.stage.reducers
+            or sum(each.size for each in inputs) <= windows * window
+        ):
             break
-    found = range_bounds(sample.keys(), work.reducers)
+    found = range_bounds(sample.keys(), work.stage.reducers)
     return Block(found, pa.nulls(len(found)))
 
 
@@ -94,7 +98,7 @@ def _thinned(feed: Feed, thinning: _Thinning) -> Feed:
     if isinstance(feed, FileFeed):
         return _ThinFile(feed.piece, feed.source, thinning)
     assert isinstance(feed, StepFeed)
-    return _ThinStep(feed.work, feed.source, thinning)
+    return _ThinStep(feed.read_frames, feed.size, thinning)
 
 
 @dataclass(frozen=True)

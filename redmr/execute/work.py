@@ -6,9 +6,10 @@ from functools import lru_cache
 from redmr.errors import StoreError
 from redmr.execute.bad_records import Guard
 from redmr.execute.meter import Meter
-from redmr.formats.pieces import SPLITS_PER_PAGE, Piece, StoredSplit
+from redmr.formats.pieces import SPLITS_PER_PAGE, StoredSplit
 from redmr.job.model import Job, Step
-from redmr.protocol.plan import PhasePlan, Plan
+from redmr.protocol.ids import StageId, TaskId
+from redmr.protocol.plan import Plan, Stage
 from redmr.protocol.wire import ShuffleFile
 from redmr.store import workspace
 from redmr.store.workspace import Workspace
@@ -19,35 +20,32 @@ class Work:
     job: Job
     plan: Plan
     space: Workspace
-    phase: PhasePlan
-    index: int
+    stage: Stage
+    task: TaskId  # of the step that is running, which may be chained to the stage's own
     inputs: str
     meter: Meter
     guard: Guard
 
     @property
     def step(self) -> Step:
-        return self.job.steps[self.phase.step]
+        return self.job.steps[self.task.step]
 
-    @property
-    def reducers(self) -> int:
-        return next(each.tasks for each in self.plan.phases if each.kind == "reduce" and each.step == self.phase.step)
+    def files_of(self, *stages: StageId) -> list[ShuffleFile]:
+        """What the winners of some of the stages that this one needs wrote."""
+        listed = _inputs(self.space.inputs(self.inputs))
+        return [file for stage in stages for file in listed[str(stage)]]
 
-    def sources(self, read: int = 0) -> list[ShuffleFile]:
-        """The winners of one of the phases that this one reads."""
-        return _inputs(self.space.inputs(self.inputs))[self.phase.reads[read]]
-
-    def split(self, index: int) -> list[Piece]:
-        return self._stored(index).pieces
+    def map_input(self, index: int) -> StoredSplit | ShuffleFile:
+        """A stage's splits come first, and then the files of the stages that it reads."""
+        if (split := self.stage.split_of(index)) is not None:
+            return _page(self.space.splits(split // SPLITS_PER_PAGE))[split % SPLITS_PER_PAGE]
+        return self.files_of(*self.stage.reads)[index - len(range(*self.stage.splits))]
 
     @property
     def split_digest(self) -> str:
-        if self.phase.step or self.phase.kind not in ("sample", "map"):
+        if self.stage.split_of(self.task.index) is None:
             return ""
-        return self.plan.splits if self.phase.kind == "sample" else self._stored(self.index).digest
-
-    def _stored(self, index: int) -> StoredSplit:
-        return _page(self.space.splits(index // SPLITS_PER_PAGE))[index % SPLITS_PER_PAGE]
+        return self.plan.splits if self.stage.id.kind == "sample" else self.map_input(self.task.index).digest
 
 
 def missing(url: str) -> StoreError:

@@ -1,13 +1,10 @@
-"""Reaching Redis, and running our scripts there."""
+"""Reaching Redis."""
 
-import hashlib
 import re
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import unquote, urlsplit
 
@@ -18,17 +15,12 @@ from redis.sentinel import Sentinel, SentinelConnectionPool
 
 from redmr import settings
 from redmr.errors import JobError, Unreachable, mask_url, redact
-from redmr.ledger.keys import Keys
 
 T = TypeVar("T")
 
 # What a restart, a failover or a cut cable looks like.
 AWAY = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError, redis.exceptions.MasterDownError)
 RedisError = redis.RedisError
-
-# Refusals that pass. They are told by their text, since Redis 6.2 wraps a script's errors in words of its own.
-_PASSING = re.compile(r"READONLY|read only replica|NOREPLICAS|MISCONF|BUSY |maxmemory|LOADING")
-_LUA = Path(__file__).parent / "lua"
 
 
 def _options() -> dict[str, Any]:
@@ -112,29 +104,3 @@ def through_redis_outage(action: Callable[[], T], patience: float, unless: threa
             if time.monotonic() > deadline or (unless and unless.is_set()):
                 raise Unreachable(redact(f"lost Redis: {error}")) from None
             time.sleep(settings.RETRY_EVERY)
-
-
-@cache
-def _script(name: str) -> tuple[str, str, list[str]]:
-    body = (_LUA / f"{name}.lua").read_text()
-    declared = re.search(r"local (.+) = unpack\(KEYS\)", body)
-    assert declared
-    source = (_LUA / "prelude.lua").read_text() + body
-    return source, hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest(), declared[1].split(", ")
-
-
-def call(connection: redis.Redis, name: str, keys: Keys, *arguments: Any, token: str = "") -> Any:
-    """Run lua/<name>.lua with the keys that it names. `token` says whose lease it means."""
-    source, digest, names = _script(name)
-    wanted = [keys.lease(token) if each == "lease" else getattr(keys, each) for each in names]
-    try:
-        try:
-            return connection.evalsha(digest, len(wanted), *wanted, *arguments)
-        except redis.exceptions.NoScriptError:
-            return connection.eval(source, len(wanted), *wanted, *arguments)
-    except redis.ResponseError as error:
-        if not _PASSING.search(str(error)):
-            raise
-        # After a failover the server's name may lead elsewhere, while the sockets still lead to the old one.
-        connection.connection_pool.disconnect(inuse_connections=False)
-        raise redis.ConnectionError(str(error)) from None

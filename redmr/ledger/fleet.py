@@ -8,9 +8,9 @@ import redis
 
 from redmr import settings
 from redmr.errors import JobError
-from redmr.ledger.connection import call
 from redmr.ledger.job import Ledger
 from redmr.ledger.keys import Keys
+from redmr.ledger.scripts import call
 from redmr.protocol.status import Status
 from redmr.protocol.wire import WorkerInfo
 

@@ -1,4 +1,4 @@
-"""One job in Redis, as its submitter, its workers and its onlookers use it. For its master, see `role`."""
+"""One job in Redis, as its submitter, its workers and its onlookers use it. For its master, see `master_lease`."""
 
 import secrets
 from enum import StrEnum
@@ -8,8 +8,8 @@ import msgspec
 import redis
 
 from redmr import settings
-from redmr.ledger.connection import call
 from redmr.ledger.keys import Keys
+from redmr.ledger.scripts import call
 from redmr.protocol.instructions import ready_lists_of
 from redmr.protocol.plan import Run
 from redmr.protocol.status import Status
@@ -102,22 +102,17 @@ class Ledger:
 
     def claim(self, token: str, worker: WorkerInfo, slot: int, popped: str = "") -> Attempt | NoTask:
         ready_lists = map(self.keys.ready_list, ready_lists_of(worker))
-        answer = self.call(
-            "claim", token, worker.name, encode(worker.name), slot, LEASE_MS, popped, *ready_lists, token=token
-        )
-        return _decode_attempt(answer) if answer.startswith(b"[") else NoTask(answer.decode())
+        answer = self.call("claim", token, worker.name, slot, LEASE_MS, popped, *ready_lists, token=token)
+        return _decode_attempt(answer) if answer.startswith(b"{") else NoTask(answer.decode())
 
     def pop(self, worker: WorkerInfo, seconds: float) -> str:
         """Wait for a hint to a task."""
-        popped: Any = self.redis.blpop(
-            [self.keys.ready_list(ready_list) for ready_list in ready_lists_of(worker)], seconds
-        )
+        popped: Any = self.redis.blpop([self.keys.ready_list(name) for name in ready_lists_of(worker)], seconds)
         return str(popped[1].decode()) if popped else ""
 
     def renew(self, attempt: Attempt, progress: Progress) -> bool:
-        arguments = attempt.token, attempt.task, attempt.offer.replaces, encode(progress), LEASE_MS
-        return bool(self.call("renew", *arguments, token=attempt.token))
+        return bool(self.call("renew", attempt.token, encode(progress), LEASE_MS, token=attempt.token))
 
     def commit(self, attempt: Attempt, outcome: Outcome) -> Commit:
-        arguments = attempt.token, attempt.task, attempt.offer.replaces, outcome.result.value, encode(outcome)
+        arguments = attempt.token, str(attempt.task), outcome.result.value, encode(outcome)
         return Commit(self.call("commit", *arguments, token=attempt.token).decode())

@@ -21,6 +21,7 @@ class Keys:
 
         self.job = job = f"{prefix}:job:{job_id}"  # hash: state, run, status, master, cancel, and who cannot read it
         self.master = f"{job}:master"  # the master's lease
+        self.tasks = f"{job}:tasks"  # hash: task -> its state, attempt and worker, for operators
         self.offers = f"{job}:offers"  # hash: task -> Offer
         self.attempts = f"{job}:attempts"  # hash: task -> how many have begun
         self.running = f"{job}:running"  # hash: token -> Attempt

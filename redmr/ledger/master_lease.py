@@ -1,7 +1,7 @@
 """One job in Redis, as its master uses it. Every write is fenced by the master's token."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -9,7 +9,8 @@ import msgspec
 from redmr import settings
 from redmr.ledger.job import MASTER_LEASE_MS, Ledger, decode_history, encode
 from redmr.ledger.tickets import Tickets
-from redmr.protocol.instructions import Propose, Recall, Revoke, SetAside, Snapshot
+from redmr.protocol.ids import TaskId
+from redmr.protocol.instructions import Poll, Propose, Recall, Revoke, SetAside, Snapshot
 from redmr.protocol.plan import Run
 from redmr.protocol.status import Status
 from redmr.protocol.wire import Ended, Ending, Outcome, Running, WorkerInfo
@@ -24,27 +25,16 @@ class Deposed(Exception):
     """Another master has the job, or Redis has lost or forgotten what this one knew."""
 
 
-@dataclass(frozen=True)
-class Poll:
-    now: float
-    cancelled: bool
-    tickets: int
-    history: list[Ended]
-    snapshot: Snapshot | None
-
-    @property
-    def complete(self) -> bool:
-        return len(self.history) < _BATCH
-
-
 class MasterLease:
+    """The master's board, for as long as it holds the lease. Any call may raise Deposed."""
+
     def __init__(self, ledger: Ledger, token: str) -> None:
         self._ledger, self._token = ledger, token
-        self.tickets = Tickets(ledger)
-        self._reads = self._cursor = 0
+        self._tickets = Tickets(ledger)
+        self._reads = self._cursor = self._tickets_queued = 0
 
     def acquire(self) -> tuple[Run, float] | None:
-        """The job's run and when it started, if the role was free."""
+        """The job's run and when it started, if the lease was free."""
         self._reads = self._cursor = 0
         answer = self._ledger.call("acquire", self._token, MASTER_LEASE_MS)
         return (msgspec.json.decode(answer[0], type=Run), float(answer[1])) if answer else None
@@ -60,13 +50,20 @@ class MasterLease:
             raise Deposed
         return answer
 
-    def wait(self, seconds: float) -> None:
-        """Until there is news."""
+    def list_tasks(self, tasks: Iterable[tuple[TaskId, Ended | None]]) -> None:
+        remaining = iter(tasks)
+        while some := list(islice(remaining, _BATCH)):
+            self._fenced("list_tasks", *(word for task, win in some for word in (str(task), _first_record(win))))
+
+    def wait(self, seconds: float, needs_workers: bool) -> None:
+        # One ticket always waits, so that any worker that comes along can take over from a dead master.
+        for _ in range(self._tickets_queued, 2 if needs_workers else 1):
+            self._tickets.issue()
         self._ledger.redis.blpop([self._ledger.keys.wake], max(seconds, 0.01))
 
     def read(self, snapshot: bool) -> Poll:
         options = "1" if snapshot else "", self._ledger.keys.lease(""), settings.LEASE
-        now, cancelled, tickets, entries, *seen = self._fenced("read", self._cursor, _BATCH, *options)
+        now, cancelled, self._tickets_queued, entries, *seen = self._fenced("read", self._cursor, _BATCH, *options)
         history = decode_history(entries)
         self._reads += 1
         self._cursor += len(history)
@@ -74,31 +71,47 @@ class MasterLease:
         if seen:
             workers = [worker for worker in _decode_workers(seen[1]) if worker.protocol == settings.PROTOCOL]
             found = Snapshot(_decode_running(seen[0]), workers, seen[2])
-        return Poll(float(now), bool(cancelled), tickets, history, found)
+        return Poll(
+            now=float(now), history=history, snapshot=found, complete=len(history) < _BATCH, cancelled=bool(cancelled)
+        )
 
     def offer(self, proposals: Sequence[Propose]) -> None:
         for first in range(0, len(proposals), _BATCH):
             arguments: list[Any] = []
             for each in proposals[first : first + _BATCH]:
                 ready_lists = "\n".join(map(self._ledger.keys.ready_list, each.ready_lists))
-                arguments += each.offer.task, each.offer.number, each.offer.replaces, encode(each.offer), ready_lists
+                offer = each.offer
+                arguments += (
+                    str(offer.task),
+                    offer.number,
+                    offer.replaces,
+                    int(offer.backup),
+                    encode(offer),
+                    ready_lists,
+                )
             self._fenced("offer", *arguments)
 
-    def carry_out(self, command: Recall | Revoke | SetAside) -> None:
-        match command:
+    def carry_out(self, instruction: Recall | Revoke | SetAside) -> None:
+        match instruction:
             case Recall():
                 self._fenced("recall")
             case Revoke(attempt, lost):
                 outcome = (
                     Outcome(Ending.LOST, reason="its worker stopped answering") if lost else Outcome(Ending.STOPPED)
                 )
-                self._fenced("revoke", attempt.token, encode(outcome), "1" if lost else "", token=attempt.token)
+                self._fenced("revoke", attempt.token, outcome.result.value, encode(outcome), token=attempt.token)
             case SetAside(workers):
                 self._fenced("set_aside", *workers)
 
-    def report(self, status: Status, need: int) -> None:
-        self._fenced("report", self._ledger.id, encode(status), min(need, settings.MAX_DEMAND))
+    def report(self, status: Status, demand: int) -> None:
+        self._fenced("report", self._ledger.id, encode(status), min(demand, settings.MAX_DEMAND))
 
     def finish(self, status: Status) -> None:
         arguments = self._token, self._ledger.id, status.state, encode(status), settings.KEEP_ENDED_JOBS
-        self.tickets.withdraw(ticket.decode() for ticket in self._ledger.call("finish", *arguments))
+        self._tickets.withdraw(ticket.decode() for ticket in self._ledger.call("finish", *arguments))
+
+
+def _first_record(inherited: Ended | None) -> bytes:
+    if not inherited:
+        return b'{"state":"pending","attempt":0,"worker":""}'
+    return encode({"state": "done", "attempt": inherited.attempt.offer.number, "worker": inherited.attempt.worker})

@@ -1,179 +1,96 @@
-"""The master: it carries news from Redis to the scheduler, and the scheduler's commands to Redis and the store."""
+"""The master's one loop: what happened goes to the scheduler, and its instructions go to the board and the store."""
 
-import socket
-import threading
 import time
-import traceback
+from collections.abc import Callable, Iterable, Sequence
+from typing import Protocol
 
-import msgspec
+from msgspec.structs import replace
 
 from redmr import settings
-from redmr.errors import JobError, RedmrError, Unreachable, redact
-from redmr.ledger.connection import RedisError, through_redis_outage
-from redmr.ledger.job import Ledger, new_token
-from redmr.ledger.master_lease import Deposed, MasterLease, Poll
-from redmr.master import access
+from redmr.master.checkpoint import Checkpointer
+from redmr.master.publish import Publisher
 from redmr.master.schedule.scheduler import Scheduler
 from redmr.master.schedule.summary import summarise
-from redmr.master.steward import Steward
 from redmr.output.commit import FENCED
-from redmr.protocol.instructions import Discard, Fail, ListInputs, Propose, Publish
-from redmr.protocol.plan import Plan, Run
+from redmr.protocol.ids import TaskId
+from redmr.protocol.instructions import Discard, Fail, ListInputs, Poll, Propose, Publish, Recall, Revoke, SetAside
+from redmr.protocol.plan import Plan
 from redmr.protocol.status import Status
 from redmr.protocol.wire import Ended
 from redmr.store.logs import LogReader
-from redmr.system import threads
-
-_PRIVATE_PATIENCE = 5.0  # for the job's files, where no other worker can come
 
 
-class Master:
-    """Holds the role for one job, on a thread, until the job ends, another takes over or it is stopped."""
+class Board(Protocol):
+    """Where tasks are offered and attempts end: Redis or, with --local, this process."""
 
-    def __init__(
-        self, ledger: Ledger, token: str | None = None, watcher: LogReader | None = None, worker: str = ""
-    ) -> None:
-        self._worker = worker or socket.gethostname()
-        self.is_waiting = False  # for the job's files, without the role
-        self._ledger, self._role, self._watcher = (
-            ledger,
-            MasterLease(ledger, token or new_token()),
-            watcher or LogReader(),
-        )
-        self._stopping = threading.Event()
-        self._grace = settings.REVOKE_AFTER
-        self._steward: Steward | None = None
-        self._scheduler: Scheduler | None = None
-        self.status: Status | None = None  # the latest that it has made
-        self.done = threading.Event()
-        self._thread = threads.start(self._serve)
+    def list_tasks(self, tasks: Iterable[tuple[TaskId, Ended | None]]) -> None:
+        """Each of the job's tasks, with the win that it inherited."""
 
-    def stop(self) -> None:
-        """Hand the role over. A commit under way is finished first."""
-        self._stopping.set()
-        self._thread.join()
+    def read(self, snapshot: bool) -> Poll: ...
 
-    def abandon(self, status: Status) -> None:
-        """Redis has lost the job, so only this process can leave it ready to resume."""
-        self.stop()
-        if self._steward:
-            self._steward.give_up(status, self._scheduler.state if self._scheduler else None)
+    def offer(self, proposals: Sequence[Propose]) -> None: ...
 
-    def _serve(self) -> None:
-        try:
-            while not self._stopping.is_set():
-                self.is_waiting = False
-                try:
-                    if not (acquired := self._role.acquire()) or self._term(*acquired):
-                        return
-                except Deposed:
-                    pass
-                except RedisError as error:
-                    threads.warn(f"job {self._ledger.id}: its master will try Redis again: {error}")
-                    self._grace = settings.REVOKE_AFTER_OUTAGE
-                    self._stopping.wait(settings.RETRY_EVERY)
-            with threads.logged(f"job {self._ledger.id}: cannot hand over the master's role", RedisError):
-                self._role.release()
-        finally:
-            self.done.set()
+    def carry_out(self, instruction: Recall | Revoke | SetAside) -> None: ...
 
-    def _term(self, run: Run, started: float) -> bool:
-        """One unbroken spell as the master. Returns whether there is no more for this one to do."""
-        self._steward = steward = Steward(run)
-        with threads.every(settings.RENEW_EVERY / 2, self._hold), steward.tending():
-            try:
-                ending = steward.take_over_publishing()
-                loaded = None if ending else steward.load()
-            except (RedmrError, OSError) as error:
-                return self._pass_on(run, error)
-            try:
-                ending = ending or (self._lead(steward, *loaded, started) if loaded else None)
-            except (Deposed, RedisError):
-                raise
-            except Exception as error:
-                expected = isinstance(error, RedmrError | OSError)
-                if not expected:
-                    threads.warn(f"job {run.id}: the master has a bug: {traceback.format_exc()}")
-                ending = steward.give_up(self._last_status().failed(redact(str(error) if expected else repr(error))))
-            if ending:
-                self._finish(ending)
-        return ending is not None
+    def report(self, status: Status, demand: int) -> None: ...
 
-    def _hold(self) -> None:
-        with threads.logged(f"job {self._ledger.id}: cannot renew the master's lease", RedisError):
-            self._role.hold()
+    def wait(self, seconds: float, needs_workers: bool) -> None:
+        """Return once an attempt has ended, or after that long."""
 
-    def _last_status(self) -> Status:
-        if not (status := self.status or self._ledger.status()):
-            raise Deposed
-        return status
 
-    def _finish(self, status: Status) -> None:
-        self.status = status
-        with threads.logged(f"job {self._ledger.id}: cannot record its end", Unreachable):
-            through_redis_outage(lambda: self._role.finish(status), settings.OUTAGE_PATIENCE, self._stopping)
+class MasterLoop:
+    def __init__(self, plan: Plan, scheduler: Scheduler, board: Board, checkpointer: Checkpointer, logs: LogReader):
+        self._plan, self._scheduler, self._board = plan, scheduler, board
+        self._checkpointer, self._logs = checkpointer, logs
+        self.status: Status | None = None  # the latest that it has reported
 
-    def _pass_on(self, run: Run, error: Exception) -> bool:
-        """This machine cannot read the job's files. On a fleet, the job waits for one that can, however long."""
-        patience = settings.OUTAGE_PATIENCE if isinstance(error, Unreachable) else _PRIVATE_PATIENCE
-        is_damaged, is_private = isinstance(error, JobError), self._ledger.is_private()
-        waited = access.report_unreadable(self._ledger, self._worker, str(error))
-        if waited is None:  # if the job has ended already, this changes nothing
-            self._finish(msgspec.structs.replace(self._last_status(), state="cancelled"))
-        elif is_damaged or (is_private and waited > patience):
-            self._finish(self._last_status().failed(redact(f"no worker can start it: {error}")))
-        else:
-            self._role.release()
-            self.is_waiting = True
-            # It looks again without the role, so that it never keeps that from a worker that could use it.
-            while not (self._stopping.wait(access.LOOK_AGAIN_EVERY) or is_private or self._ledger.has_master()):
-                why = access.why_unreadable(run)
-                if not why or access.report_unreadable(self._ledger, self._worker, why) is None:
-                    break
-        return True
-
-    def _lead(self, steward: Steward, plan: Plan, inherited: list[Ended], started: float) -> Status | None:
-        self._scheduler = scheduler = Scheduler(plan, inherited, self._grace)
-        state, next_snapshot = scheduler.state, 0.0
-        while not self._stopping.is_set():
-            news = self._role.read(snapshot=time.monotonic() >= next_snapshot)
-            scheduler.record(news.history)
-            self._watcher.read_ended(steward.space, news.history)
-            if not news.complete:
+    def run(self, started: float, should_stop: Callable[[], bool] = lambda: False) -> Status | None:
+        """How the job ended, or None if the loop was stopped first."""
+        board, scheduler, state = self._board, self._scheduler, self._scheduler.state
+        board.list_tasks((task.id, task.win) for task in state.tasks.values())
+        next_snapshot = 0.0
+        while not should_stop():
+            poll = board.read(snapshot=time.monotonic() >= next_snapshot)
+            scheduler.record(poll.history)
+            self._logs.read_ended(self._checkpointer.space, poll.history)
+            if not poll.complete:
                 continue
-            verdict = self._act(steward, scheduler, news)
-            if news.snapshot or verdict or news.cancelled:
-                self.status = status = summarise(plan, state, started, news.now)
+            verdict = self._act(poll)
+            if poll.snapshot or verdict or poll.cancelled:
+                self.status = summarise(self._plan, state, started, poll.now)
                 next_snapshot = time.monotonic() + settings.SNAPSHOT_EVERY
-                self._role.report(status, 1 + scheduler.waiting + sum(map(len, state.running.values())))
-                if isinstance(verdict, Publish):
-                    self._watcher.read_skewed(status)
-                    steward.note(state, at_once=True)
-                    return steward.publish(plan, verdict.wins, status)
-                if news.cancelled:
-                    return steward.give_up(msgspec.structs.replace(status, state="cancelled"), state)
-                if steward.displaced:
-                    return steward.give_up(status.failed(FENCED))
-                if verdict:
-                    return steward.give_up(status.failed(verdict.failure), state)
-            steward.note(state)
-            # One ticket always waits, so that any worker that comes along can take over from a dead master.
-            for _ in range(news.tickets, 2 if scheduler.waiting else 1):
-                self._role.tickets.issue()
-            self._role.wait(next_snapshot - time.monotonic())
+                board.report(self.status, 1 + scheduler.waiting + sum(map(len, state.running.values())))
+                if ending := self._end(self.status, verdict, poll.cancelled):
+                    return ending
+            self._checkpointer.note(state)
+            board.wait(next_snapshot - time.monotonic(), needs_workers=bool(scheduler.waiting))
         return None
 
-    def _act(self, steward: Steward, scheduler: Scheduler, news: Poll) -> Publish | Fail | None:
+    def give_up(self, status: Status) -> Status:
+        return self._checkpointer.give_up(status, self._scheduler.state)
+
+    def _act(self, poll: Poll) -> Publish | Fail | None:
         proposals = []
-        for command in scheduler.decide(news.now, news.snapshot):
-            match command:
+        for instruction in self._scheduler.decide(poll.now, poll.snapshot):
+            match instruction:
                 case Propose():
-                    proposals.append(command)
+                    proposals.append(instruction)
                 case ListInputs() | Discard():
-                    steward.carry_out(command, scheduler.state)
+                    self._checkpointer.carry_out(instruction, self._scheduler.state)
                 case Publish() | Fail():
-                    return command
+                    return instruction
                 case _:
-                    self._role.carry_out(command)
-        self._role.offer(proposals)
+                    self._board.carry_out(instruction)
+        self._board.offer(proposals)
         return None
+
+    def _end(self, status: Status, verdict: Publish | Fail | None, cancelled: bool) -> Status | None:
+        if isinstance(verdict, Publish):
+            self._logs.read_skewed(status)
+            self._checkpointer.note(self._scheduler.state, at_once=True)
+            return Publisher(self._checkpointer).publish(self._plan, verdict.wins, status)
+        if cancelled:
+            return self.give_up(replace(status, state="cancelled"))
+        if self._checkpointer.is_fenced:
+            return self.give_up(status.failed(FENCED))
+        return self.give_up(status.failed(verdict.failure)) if verdict else None

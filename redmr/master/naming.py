@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+import msgspec
+
 from redmr.output.manifest import FORMAT_VERSION, Entry, Manifest, PendingCommit
 from redmr.protocol.plan import Plan
 from redmr.protocol.status import Status
@@ -10,10 +12,10 @@ from redmr.protocol.wire import Ended, Written
 from redmr.store.workspace import Workspace
 
 
-def draft_intent(plan: Plan, wins: list[Ended], status: Status) -> PendingCommit:
+def pending_commit(plan: Plan, wins: list[Ended], status: Status) -> PendingCommit:
     entries, sources = [], {}
     for name, url, file in _named_files(plan, wins):
-        entries.append(Entry(name, file.bytes, file.records))
+        entries.append(Entry(name=name, bytes=file.bytes, records=file.records))
         sources[name] = url.removeprefix(f"{plan.run.output}/")
     manifest = Manifest(
         manifest_version=FORMAT_VERSION,
@@ -21,7 +23,7 @@ def draft_intent(plan: Plan, wins: list[Ended], status: Status) -> PendingCommit
         format=plan.format,
         files=[entry for entry in entries if "/" not in entry.name],
         counters=status.counters,
-        status=status,
+        saved_status=msgspec.to_builtins(status),
         extras=[entry for entry in entries if "/" in entry.name],
         replaces=list(plan.replaces),
         outputs=[folder for folder in plan.compressions if folder],
@@ -33,12 +35,13 @@ def _named_files(plan: Plan, wins: list[Ended]) -> Iterator[tuple[str, str, Writ
     """Each file's name in the output, and where it is now."""
     space, run_id = Workspace(plan.run), plan.run.id
     parts: defaultdict[str, list[tuple[str, Written]]] = defaultdict(list)  # by folder
-    for win in wins:
-        for file in win.report.files:
-            if file.folder == "_files":  # each task has a folder, so that two may use one name
-                yield f"_files/{win.attempt.task}-{run_id}/{file.name}", space.written(win, file), file
-            else:
-                parts[file.folder].append((space.written(win, file), file))
+    written = [(win, file) for win in wins for file in win.report.files]
+    for win, file in sorted(written, key=lambda both: both[1].step):
+        if file.folder == "_files":  # each task has a folder, so that two may use one name
+            task = win.attempt.task.for_step(file.step)
+            yield f"_files/{task}-{run_id}/{file.name}", space.written(win, file), file
+        else:
+            parts[file.folder].append((space.written(win, file), file))
     for folder, files in parts.items():
         if len({file.schema for _, file in files}) > 1:
             from redmr.formats.unify_schemas import unify_parts  # only now does a master need Arrow

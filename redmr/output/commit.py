@@ -12,8 +12,7 @@ from redmr.errors import JobFailed
 from redmr.output import contents, exchange, in_place, manifest
 from redmr.output.manifest import Manifest, PendingCommit
 from redmr.output.placing import remove_names
-from redmr.protocol.plan import Plan
-from redmr.store import drafts, workspace
+from redmr.store import drafts
 from redmr.store.workspace import WORK, Workspace
 
 FENCED = "its work files were deleted, or another run or `redmr clean` took it for dead"
@@ -65,7 +64,7 @@ def fence(output: str, spaces: list[Workspace]) -> None:
 def tidy(space: Workspace) -> None:
     """After a run's commit: delete the files it replaced, what the runs that it fenced left, and its own work files."""
     fence(space.run.output, [space])
-    if plan := workspace.load_if_whole(space.plan, Plan):
+    if plan := space.plan_if_whole():
         for run in plan.leftovers:
             Workspace(run).remove()
     space.remove(keep_logs=True)

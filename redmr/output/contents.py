@@ -9,7 +9,7 @@ from redmr import settings, store
 from redmr.errors import JobError
 from redmr.output import manifest
 from redmr.output.manifest import Manifest, PendingCommit
-from redmr.protocol.plan import Plan, Run
+from redmr.protocol.plan import Run
 from redmr.store import drafts, workspace
 from redmr.store.workspace import RUN_ID, WORK, Workspace
 
@@ -59,9 +59,9 @@ def placed_by_release(space: Workspace) -> list[str]:
 
 
 def describe(output: str, run_id: str) -> Run:
-    bare = Run(run_id, run_id, output)
-    plan = workspace.load_if_whole(Workspace(bare).plan, Plan)
-    return Run(run_id, plan.run.name, output, plan.run.store) if plan else bare
+    bare = Run(id=run_id, name=run_id, output=output)
+    plan = Workspace(bare).plan_if_whole()
+    return Run(id=run_id, name=plan.run.name, output=output, store=plan.run.store) if plan else bare
 
 
 def touch(space: Workspace) -> None:
@@ -70,7 +70,7 @@ def touch(space: Workspace) -> None:
 
 def may_be_queued(space: Workspace) -> bool:
     """A fleet's job has nobody to touch its mark while it waits for workers, so only its Redis can tell."""
-    plan = workspace.load_if_whole(space.plan, Plan)
+    plan = space.plan_if_whole()
     return bool(plan and plan.on_fleet and store.at(space.live).stat(space.live))
 
 

@@ -81,9 +81,11 @@ def _restore_success(output: str, committed: Manifest, version: str | None) -> b
 
 
 def _holds_permit(output: str, pending: PendingCommit) -> bool:
-    return Workspace(Run(pending.manifest.run, "", output)).has_permit()
+    return Workspace(Run(id=pending.manifest.run, output=output)).has_permit()
 
 
 def _swap(output: str, version: str | None, committed: Manifest | None, pending: PendingCommit | None) -> str | None:
-    content = manifest.encode(Record(FORMAT_VERSION, secrets.token_hex(8), committed, pending))
+    content = manifest.encode(
+        Record(manifest_version=FORMAT_VERSION, nonce=secrets.token_hex(8), committed=committed, pending=pending)
+    )
     return store.at(output).swap(f"{output}/{manifest.RECORD}", content, version, f"{output}/{WORK}")

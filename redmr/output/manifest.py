@@ -3,13 +3,14 @@
 It is in `_SUCCESS`. Where parts must change one by one, that is withdrawn meanwhile, and `_manifest` has the list.
 """
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 from redmr import store
 from redmr.errors import JobError
+from redmr.protocol import migrate
 from redmr.protocol.status import Status
 
 NAME = "_SUCCESS"
@@ -19,22 +20,26 @@ FORMAT_VERSION = 1
 T = TypeVar("T")
 
 
-class Entry(Struct, frozen=True):
+class Entry(Struct, frozen=True, kw_only=True):
     name: str  # relative to the output folder
     bytes: int
     records: int
 
 
-class Manifest(Struct):
+class Manifest(Struct, kw_only=True):
     manifest_version: int
     run: str
     format: str
     files: list[Entry]
     counters: dict[str, int]
-    status: Status
+    saved_status: dict[str, Any] = field(name="status")  # plain, so that the status can change and this still opens
     extras: list[Entry] = []  # named outputs, side-effect files and skipped records
     replaces: list[str] = []
     outputs: list[str] = []  # the folders of the named outputs, even of those that got no pair
+
+    @property
+    def status(self) -> Status:
+        return migrate.status(self.saved_status)
 
     @property
     def names(self) -> list[str]:
@@ -48,7 +53,7 @@ class PendingCommit(Struct):
     sources: dict[str, str]  # where each file is now, by the name that it gets; all relative to the output
 
 
-class Record(Struct):
+class Record(Struct, kw_only=True):
     """The content of `_manifest`. It changes only by compare-and-swap."""
 
     manifest_version: int

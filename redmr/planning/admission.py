@@ -34,7 +34,7 @@ def refuse_store_in_input(scratch: str, inputs: Iterable[str]) -> None:
     def real(url: str) -> str:
         return os.path.realpath(url) if store.is_local(url) else url
 
-    log = Workspace(Run(new_run_id(), "", "", real(scratch))).log("map-0-0.1.0")
+    log = Workspace(Run(id=new_run_id(), output="", store=real(scratch))).log("map-0-0.1.0")
     for url in inputs:
         if listing.would_read(real(url), log):
             raise JobError(

@@ -17,7 +17,7 @@ from redmr.formats.pieces import SPLITS_PER_PAGE, Piece, StoredSplit
 from redmr.job.kinds import Pairs
 from redmr.job.model import Job
 from redmr.output import commit, contents
-from redmr.planning import bundle, inputs, phases, resume
+from redmr.planning import bundle, inputs, resume, stages
 from redmr.planning.admission import Request, refuse_occupied, refuse_store_in_input
 from redmr.planning.inputs import Split
 from redmr.protocol.child import Bundle, Inspected
@@ -38,7 +38,13 @@ class Prepared:
 
 
 def prepare(job: Job, request: Request, inspect: Inspect) -> Prepared:
-    run = Run(workspace.new_run_id(), job.name, request.output, request.store, job.task_timeout)
+    run = Run(
+        id=workspace.new_run_id(),
+        name=job.name,
+        output=request.output,
+        store=request.store,
+        task_timeout=job.task_timeout,
+    )
     planner = _Planner(job, request, Workspace(run))
     prepared = None
     try:
@@ -88,7 +94,7 @@ class _Planner:
         code = bundle.build(job, {request.output, *(str(source.path) for source in job.input)} - _packages(job))
         splits, size, unsized = self._splits(listed, inspect(code))
         fingerprint = resume.fingerprint(job, code, self._versions)
-        limits = Limits(job.max_attempts, job.skip_bad_records, job.backups)
+        limits = Limits(max_attempts=job.max_attempts, skip_bad_records=job.skip_bad_records, backups=job.backups)
         if old and old.run.id == baseline:
             if resume.is_same(old, fingerprint):
                 return Prepared(old, is_new=False)
@@ -112,10 +118,11 @@ class _Planner:
         # The result to be replaced may have left its logs in a store of its own.
         earlier = [Workspace.of(found.manifest.status).run] if found.manifest and found.manifest.status.store else []
         folders = {"": job.output} | {f"_outputs/{name}": output for name, output in job.outputs.items()}
+        chain = not old or any(stage.chained for stage in old.stages)  # a run keeps the shape of the one it resumes
         plan = Plan(
             run=self.space.run,
             created=time.time(),
-            phases=tuple(phases.plan_phases(job.steps, len(splits), phases.default_reducers(size, unsized))),
+            stages=stages.plan_stages(job.steps, len(splits), stages.default_reducers(size, unsized), chain),
             limits=limits,
             bundle=xxhash.xxh3_128_hexdigest(packed),
             format=registry.output_format(job.output.format).name,
@@ -206,7 +213,7 @@ class _Planner:
             workspace.save(space.splits(page), splits[first : first + SPLITS_PER_PAGE])
         workspace.save(space.fingerprint, fingerprint)
         if inherited:
-            workspace.save(space.inherited, inherited)
+            space.save_wins(space.inherited, inherited)
         workspace.save(space.plan, plan)
 
 

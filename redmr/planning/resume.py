@@ -1,6 +1,7 @@
 """Whether a run may continue another, and what it inherits."""
 
 import dataclasses
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,6 +15,7 @@ from redmr.job.declare import declared
 from redmr.job.kinds import Command
 from redmr.job.model import Job
 from redmr.protocol.child import Bundle
+from redmr.protocol.ids import StageId
 from redmr.protocol.plan import CHECKPOINT_VERSION, Fingerprint, Plan, Run
 from redmr.protocol.wire import Ended
 from redmr.store import workspace
@@ -34,7 +36,7 @@ def fingerprint(job: Job, bundle: Bundle, versions: dict[str, str]) -> Fingerpri
     for name, (content, _) in bundle.files.items():
         is_data = name in side_files and not name.endswith(".py") and not _is_script(job, name)
         (settings if is_data else code)[name] = xxhash.xxh3_64_hexdigest(content)
-    return Fingerprint(settings, code, versions)
+    return Fingerprint(settings=settings, code=code, input=versions)
 
 
 def _is_script(job: Job, name: str) -> bool:
@@ -68,7 +70,7 @@ def _stable(value: Any) -> str:
 
 
 def latest(runs: list[Run]) -> Plan | None:
-    plans = [plan for run in runs if (plan := workspace.load_if_whole(Workspace(run).plan, Plan))]
+    plans = [plan for run in runs if (plan := Workspace(run).plan_if_whole())]
     return max(plans, key=lambda plan: plan.created, default=None)
 
 
@@ -110,33 +112,27 @@ def inheritance(old: Plan, new: Plan, splits: list[str]) -> list[Ended]:
     A task whose output files are gone is left out. A lost shuffle file shows when it is read.
     """
     space = Workspace(old.run)
-    saved = (workspace.load_if_whole(url, list[Ended]) for url in (space.checkpoint, space.inherited))
-    wins = next(filter(None, saved), [])
     present = {file.url: file.size for file in store.at(space.root).walk(space.root)}
-    order = {phase.name: number for number, phase in enumerate(old.phases)}
-    digests = {f"map-0-{index}": digest for index, digest in enumerate(splits)} | {"sample-0-0": new.splits}
-    if not old.splits and not (old.hosts or new.hosts):
-        # Version 0.1 recorded no digests. With the same fingerprint, only `locality` could change its splits.
-        old = replace(old, splits=new.splits)
-        wins = [_with_split(win, digests.get(win.attempt.task, "")) for win in wins]
-
-    def phase_of(win: Ended) -> int:
-        return order[win.attempt.task.rpartition("-")[0]]
-
-    if (old.splits, old.phases) != (new.splits, new.phases):
-        # Any later task read all the splits, and so did the sample that decided a range partitioner's bounds.
-        alike = old.phases[0].kind == "map" and _partitions(old) == _partitions(new)
-        wins = [
-            win for win in wins if alike and not phase_of(win) and win.report.split == digests.get(win.attempt.task)
-        ]
-    whole = [all(present.get(space.written(win, file)) == file.bytes for file in win.report.files) for win in wins]
-    gap = min((phase_of(win) for win, is_whole in zip(wins, whole) if not is_whole), default=len(order))
-    return [win for win, is_whole in zip(wins, whole) if is_whole and phase_of(win) <= gap]
-
-
-def _partitions(plan: Plan) -> list[int]:
-    return [phase.tasks for phase in plan.phases if phase.kind == "reduce"]
-
-
-def _with_split(win: Ended, digest: str) -> Ended:
-    return replace(win, outcome=replace(win.outcome, report=replace(win.report, split=digest)))
+    wins: defaultdict[StageId, list[Ended]] = defaultdict(list)
+    for win in space.saved_wins(space.checkpoint) or space.saved_wins(space.inherited):
+        if all(present.get(space.written(win, file)) == file.bytes for file in win.report.files):
+            wins[win.attempt.task.stage].append(win)
+    before = {stage.id: stage for stage in old.stages}
+    # Version 1 recorded no digests. With the same fingerprint, only `locality` could have changed its splits.
+    splits_are_known = old.checkpoint_version == 1 and not (old.hosts or new.hosts)
+    kept: list[Ended] = []
+    unchanged: set[StageId] = set()  # the stages that are kept whole, with no task more or fewer
+    for stage in new.stages:
+        was = before.get(stage.id)
+        if not was or replace(was, tasks=stage.tasks, splits=stage.splits) != stage or set(stage.needs) - unchanged:
+            continue
+        count = len(kept)
+        for win in wins[stage.id]:
+            if (index := win.attempt.task.index) < stage.tasks:
+                split = stage.split_of(index)
+                digest = "" if split is None else new.splits if stage.id.kind == "sample" else splits[split]
+                if splits_are_known or win.report.split == digest:
+                    kept.append(replace(win, outcome=replace(win.outcome, report=replace(win.report, split=digest))))
+        if len(kept) - count == stage.tasks == was.tasks:
+            unchanged.add(stage.id)
+    return kept

@@ -1,4 +1,4 @@
-"""What the scheduler is told, and what it asks for. Every command is safe to carry out twice."""
+"""What the scheduler is told, and what it asks for. Every instruction is safe to carry out twice."""
 
 from dataclasses import dataclass
 
@@ -31,7 +31,18 @@ class Snapshot:
 
     running: list[Running]
     workers: list[WorkerInfo]
-    queued: int  # hints in the ANY ready_list
+    queued: int  # hints on the ready list that any worker takes from
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Poll:
+    """What has happened since the master last asked."""
+
+    now: float
+    history: list[Ended]
+    snapshot: Snapshot | None
+    complete: bool = True  # or more of the history waits
+    cancelled: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,14 +76,14 @@ class ListInputs:
     """Save the winners that the coming offers are to read."""
 
     name: str
-    sources: dict[str, list[ShuffleFile]]
+    files: dict[str, list[ShuffleFile]]  # by stage
 
 
 @dataclass(frozen=True, slots=True)
 class Discard:
     """Delete shuffle files that nothing needs."""
 
-    sources: list[ShuffleFile]
+    files: list[ShuffleFile]
 
 
 @dataclass(frozen=True, slots=True)

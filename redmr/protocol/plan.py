@@ -4,28 +4,37 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-CHECKPOINT_VERSION = 1  # of a run's work files, shuffle files and the key hash included
+from redmr.protocol.ids import StageId
 
-PhaseKind = Literal["sample", "map", "merge", "reduce"]
+CHECKPOINT_VERSION = 2  # of a run's work files, shuffle files and the key hash included
+
+# Where a stage's pairs go: a file with a segment for each reducer, a file of one segment, or the job's output.
+Sink = Literal["shuffle", "pairs", "output"]
 
 
-class PhasePlan(Struct, frozen=True):
-    """Tasks that may run side by side. A phase starts when the one before it is done."""
+class Stage(Struct, frozen=True, kw_only=True):
+    """Tasks that do the same thing, and may start once the stages that they need are done."""
 
-    kind: PhaseKind
-    step: int
+    id: StageId
     tasks: int
-    reads: tuple[str, ...] = ()  # the phases whose files it needs; none means the job's input
+    sink: Sink
+    splits: tuple[int, int] = (0, 0)  # the range of the plan's splits that it reads
+    reads: tuple[StageId, ...] = ()  # the stages whose pairs it reads, after any splits
+    bounds: StageId | None = None  # the sample that gives its range partitioner's bounds
+    chained: tuple[int, ...] = ()  # later steps that only map, and so run inside its tasks
+    reducers: int = 0  # of its step
 
     @property
-    def name(self) -> str:
-        return f"{self.kind}-{self.step}"
+    def needs(self) -> tuple[StageId, ...]:
+        return (*self.reads, self.bounds) if self.bounds else self.reads
 
-    def task_id(self, index: int) -> str:
-        return f"{self.name}-{index}"
+    def split_of(self, index: int) -> int | None:
+        """The split that one of its map inputs is, unless that is another stage's file."""
+        first, end = self.splits
+        return first + index if first + index < end else None
 
 
-class Limits(Struct, frozen=True):
+class Limits(Struct, frozen=True, kw_only=True):
     """The settings that decide how hard to try, and never what the result is."""
 
     max_attempts: int
@@ -33,17 +42,17 @@ class Limits(Struct, frozen=True):
     backups: bool
 
 
-class Run(Struct, frozen=True):
+class Run(Struct, frozen=True, kw_only=True):
     """One submission of a job, and where its files are."""
 
     id: str
-    name: str
     output: str
+    name: str = ""
     store: str | None = None
     task_timeout: float = 0.0  # here because supervisors need it, and read no plan
 
 
-class Fingerprint(Struct, frozen=True):
+class Fingerprint(Struct, frozen=True, kw_only=True):
     """What must be the same for a run to continue another."""
 
     settings: dict[str, Any]
@@ -51,12 +60,12 @@ class Fingerprint(Struct, frozen=True):
     input: dict[str, str]
 
 
-class Plan(Struct, frozen=True):
+class Plan(Struct, frozen=True, kw_only=True):
     """All that a master needs. It holds no user code."""
 
     run: Run
     created: float
-    phases: tuple[PhasePlan, ...]
+    stages: tuple[Stage, ...]  # each after those that it needs
     limits: Limits
     bundle: str
     format: str
@@ -70,3 +79,6 @@ class Plan(Struct, frozen=True):
     command: str | None = None  # how the job was started, for "Debug it:"
     checkpoint_version: int = CHECKPOINT_VERSION
     splits: str = ""  # a digest of all the splits' digests
+
+    def stage(self, id: StageId) -> Stage:
+        return next(stage for stage in self.stages if stage.id == id)

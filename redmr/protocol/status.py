@@ -5,6 +5,8 @@ from typing import Literal
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from redmr.protocol.ids import TaskId
+
 State = Literal["running", "succeeded", "failed", "cancelled"]
 
 
@@ -28,6 +30,8 @@ class Tasks(_Record):
 
 
 class PhaseStatus(_Record):
+    """One stage."""
+
     kind: str
     step: int
     total: int
@@ -36,6 +40,11 @@ class PhaseStatus(_Record):
     fraction: float = 0.0
     bytes_in: int = 0
     bytes_out: int = 0
+    reads_input: bool = False
+    writes_output: bool = False
+
+    def has(self, task: TaskId) -> bool:
+        return (task.kind, task.step) == (self.kind, self.step) and task.index < self.total
 
 
 class StepStatus(_Record):
@@ -79,6 +88,18 @@ class Status(_Record):
 
     def failed(self, why: str | Failure) -> "Status":
         return replace(self, state="failed", failure=Failure(why) if isinstance(why, str) else why)
+
+    @property
+    def bytes_read(self) -> int:
+        return sum(phase.bytes_in for phase in self.phases if phase.reads_input)
+
+    @property
+    def bytes_written(self) -> int:
+        return sum(phase.bytes_out for phase in self.phases if phase.writes_output)
+
+    @property
+    def has_several_steps(self) -> bool:
+        return any(phase.step for phase in self.phases)
 
     @property
     def elapsed(self) -> float:

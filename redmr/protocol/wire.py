@@ -1,14 +1,16 @@
-"""The records that pass between the submitter, the master and the workers, through Redis or the store."""
+"""The records that cross Redis. They last as long as a job does, and change freely with `settings.PROTOCOL`."""
 
 from enum import StrEnum
 
 from msgspec import Struct
 
+from redmr.protocol.ids import AttemptId, TaskId
 
-class Offer(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+
+class Offer(Struct, frozen=True, kw_only=True, array_like=True, omit_defaults=True, gc=False):
     """The master's order for a task's next attempt."""
 
-    task: str
+    task: TaskId
     number: int
     replaces: str = ""  # the token of the task's last winner: only one attempt can succeed it
     epoch: int = 0
@@ -19,7 +21,9 @@ class Offer(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     crashing_records: tuple[int, ...] = ()  # records that have killed the process twice
 
 
-class Attempt(Struct, frozen=True, array_like=True, gc=False):
+class Attempt(Struct, frozen=True, kw_only=True, gc=False):
+    """claim.lua makes it, by its fields' names."""
+
     token: str
     worker: str
     slot: int
@@ -27,16 +31,15 @@ class Attempt(Struct, frozen=True, array_like=True, gc=False):
     offer: Offer
 
     @property
-    def task(self) -> str:
+    def task(self) -> TaskId:
         return self.offer.task
 
     @property
-    def name(self) -> str:
-        """What its files are called. No two attempts share it."""
-        return f"{self.task}.{self.offer.number}.{self.token}"
+    def id(self) -> AttemptId:
+        return AttemptId(self.task, self.offer.number, self.token)
 
 
-class Written(Struct, frozen=True, array_like=True, gc=False):
+class Written(Struct, frozen=True, kw_only=True, array_like=True, gc=False):
     """A file that an attempt wrote for the output."""
 
     folder: str  # where it goes: "" for a part, else _outputs/NAME, _skipped or _files
@@ -44,16 +47,17 @@ class Written(Struct, frozen=True, array_like=True, gc=False):
     bytes: int
     records: int
     schema: str = ""  # a digest of a table's columns
+    step: int  # that wrote it
 
 
-class Report(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+class Report(Struct, frozen=True, kw_only=True, array_like=True, omit_defaults=True, gc=False):
     """What a finished attempt did."""
 
     run: str  # a resumed run inherits reports, and their files stay where they are
     digest: str = ""  # of its shuffle file, if it wrote one
     bytes_in: int = 0
     bytes_out: int = 0
-    counters: dict[str, int] = {}
+    counters: dict[int, dict[str, int]] = {}  # by step
     milliseconds: tuple[int, int, int, int] = (0, 0, 0, 0)  # by ACTIVITIES
     files: tuple[Written, ...] = ()
     skipped: int = 0
@@ -75,7 +79,7 @@ class Ending(StrEnum):
     STOPPED = "stopped"  # handed back, or beaten by another attempt
 
 
-class Outcome(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+class Outcome(Struct, frozen=True, omit_defaults=True, gc=False):
     """How an attempt ended. This goes into Redis, so what it says of the user's data is in the attempt's log."""
 
     result: Ending
@@ -84,12 +88,12 @@ class Outcome(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False
     reason: str = ""
     records: tuple[int, ...] = ()  # the numbers of the records to blame
     record_unknown: bool = False  # some record is to blame, and a per-record attempt would find it
-    lost: tuple[str, ...] = ()  # the names of the attempts whose files are gone
+    lost: tuple[AttemptId, ...] = ()  # the attempts whose files are gone
     cleared: tuple[int, ...] = ()  # suspects that did not fail again
     widespread: bool = False  # the records around the one to blame fail too, so the fault is the job's
 
 
-class Ended(Struct, frozen=True, array_like=True, gc=False):
+class Ended(Struct, frozen=True, kw_only=True, gc=False):
     """One entry of a job's history. DONE appears here only for an attempt that won."""
 
     attempt: Attempt
@@ -102,7 +106,7 @@ class Ended(Struct, frozen=True, array_like=True, gc=False):
         return self.outcome.report
 
 
-class Progress(Struct, frozen=True, array_like=True, gc=False):
+class Progress(Struct, frozen=True, gc=False):
     fraction: float = 0.0
     bytes_in: int = 0  # the whole of the attempt's input
 
@@ -120,14 +124,14 @@ class WorkerInfo(Struct, frozen=True, gc=False):
     protocol: int = 0
 
 
-class ShuffleFile(Struct, frozen=True, array_like=True, gc=False):
+class ShuffleFile(Struct, frozen=True, kw_only=True, array_like=True, gc=False):
     """A winner's shuffle file, as its readers are told of it."""
 
     run: str
-    name: str
+    attempt: AttemptId
     digest: str
     size: int
 
     @classmethod
     def of(cls, win: Ended) -> "ShuffleFile":
-        return cls(win.report.run, win.attempt.name, win.report.digest, win.report.bytes_out)
+        return cls(run=win.report.run, attempt=win.attempt.id, digest=win.report.digest, size=win.report.bytes_out)

@@ -22,6 +22,7 @@ from redmr.store.workspace import Workspace
 from redmr.system.threads import ahead
 
 _ENTRY = struct.Struct("<QQ")
+SINGLE_INDEX = _ENTRY.size  # of a file of one segment
 _SMALL_FILE = 16 * 2**10  # comes whole with its index, and saves a request
 _CACHED_FILES = 1024
 
@@ -30,7 +31,7 @@ class InputLost(RedmrError):
     """Shuffle files are missing or corrupt, so the tasks that wrote them must run again."""
 
     def __init__(self, sources: Sequence[ShuffleFile]) -> None:
-        self.names = tuple(source.name for source in sources)
+        self.attempts = tuple(source.attempt for source in sources)
 
 
 class Writer:
@@ -88,7 +89,7 @@ class Fetch:
 
     def __init__(self, space: Workspace, sources: Sequence[ShuffleFile], partition: int, partitions: int, memory: int):
         def locate(source: ShuffleFile) -> _Segment | None:
-            url = space.source(source)
+            url = space.shuffle_file(source)
             with suppress(FileNotFoundError, CorruptFile):
                 tail = _tail(url, source, partitions)
                 start, end, checksum = _bounds(tail, partition, partitions)
@@ -144,9 +145,9 @@ def merge(
         source, start = job
         with suppress(FileNotFoundError):
             end = min(start + size, source.size)
-            if len(content := files.read(space.source(source), start, end)) == end - start:
+            if len(content := files.read(space.shuffle_file(source), start, end)) == end - start:
                 return content
-        raise InputLost([each for each in sources if each is source or not files.stat(space.source(each))])
+        raise InputLost([each for each in sources if each is source or not files.stat(space.shuffle_file(each))])
 
     ranges = [(source, start) for source in sources for start in range(0, source.size, size)]
     for content in ahead(download, ranges, files.concurrency):

@@ -29,7 +29,7 @@ class LogReader:
     def read_ended(self, space: Workspace, history: Iterable[Ended]) -> None:
         for entry in history:
             wanted = len(self._logs) < max(self._keep, _LOGS_TO_ECHO if self._lines_left else 0)
-            if entry.outcome.logged and wanted and (log := self.read(space, entry.attempt.name)):
+            if entry.outcome.logged and wanted and (log := self.read(space, str(entry.attempt.id))):
                 lines = log.stdout.splitlines() + log.stderr.partition(CRASH_DUMP)[0].splitlines()
                 for line in lines[: self._lines_left]:
                     self._lines_left -= 1

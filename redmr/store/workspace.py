@@ -9,16 +9,20 @@ Without a store of its own, a run keeps both in the first folder.
 import re
 import secrets
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
 from redmr import store
 from redmr.errors import JobError
+from redmr.protocol import migrate
+from redmr.protocol.checkpoint import SavedTask
+from redmr.protocol.ids import AttemptId
 from redmr.protocol.log import AttemptLog
-from redmr.protocol.plan import Run
+from redmr.protocol.plan import Plan, Run
 from redmr.protocol.status import Status
 from redmr.protocol.wire import Ended, ShuffleFile, Written
 
@@ -32,19 +36,22 @@ def save(url: str, record: object, durable: bool = False) -> None:
     store.at(url).write(url, msgspec.json.encode(record), durable)
 
 
-def load(url: str, kind: type[T]) -> T | None:
+def load(url: str, kind: type[T], convert: Callable[[Any], T] | None = None) -> T | None:
+    """`convert` takes the plain JSON, for a record that an earlier release may have written."""
     try:
-        return msgspec.json.decode(store.at(url).read(url), type=kind)
+        content = store.at(url).read(url)
     except FileNotFoundError:
         return None
-    except msgspec.DecodeError as error:
+    try:
+        return convert(msgspec.json.decode(content)) if convert else msgspec.json.decode(content, type=kind)
+    except (ValueError, TypeError, LookupError, msgspec.DecodeError) as error:
         raise JobError(f"{url} is damaged, or from another version of redmr: {error}") from None
 
 
-def load_if_whole(url: str, kind: type[T]) -> T | None:
+def load_if_whole(url: str, kind: type[T], convert: Callable[[Any], T] | None = None) -> T | None:
     """For a file that can be done without. A power cut can leave any of them empty."""
     with suppress(JobError):
-        return load(url, kind)
+        return load(url, kind, convert)
     return None
 
 
@@ -63,7 +70,7 @@ class Workspace:
 
     @classmethod
     def of(cls, status: Status) -> "Workspace":
-        return cls(Run(status.id, status.name, status.output, status.store))
+        return cls(Run(id=status.id, name=status.name, output=status.output, store=status.store))
 
     def of_run(self, run_id: str) -> "Workspace":
         """The workspace of a run that this one continues."""
@@ -114,11 +121,13 @@ class Workspace:
     def logs(self) -> str:
         return f"{self.scratch}/logs"
 
-    def parts(self, attempt: str) -> str:
-        return f"{self.home}/parts/{attempt}"
+    def parts(self, attempt: AttemptId, step: int | None = None) -> str:
+        """Each step that is chained to the task's own has a folder inside."""
+        return f"{self.home}/parts/{attempt}" + ("" if step in (None, attempt.task.step) else f"/step-{step}")
 
     def written(self, win: Ended, file: Written) -> str:
-        return "/".join(filter(None, (self.of_run(win.report.run).parts(win.attempt.name), file.folder, file.name)))
+        folder = self.of_run(win.report.run).parts(win.attempt.id, file.step)
+        return "/".join(filter(None, (folder, file.folder, file.name)))
 
     def bundle(self, digest: str) -> str:
         return f"{self.scratch}/code-{digest}"
@@ -132,13 +141,13 @@ class Workspace:
     def inputs(self, name: str) -> str:
         return f"{self.scratch}/inputs/{name}"
 
-    def shuffle(self, attempt: str) -> str:
+    def shuffle(self, attempt: AttemptId) -> str:
         return f"{self.scratch}/shuffle/{attempt}"
 
-    def source(self, source: ShuffleFile) -> str:
-        return self.of_run(source.run).shuffle(source.name)
+    def shuffle_file(self, file: ShuffleFile) -> str:
+        return self.of_run(file.run).shuffle(file.attempt)
 
-    def log(self, attempt: str) -> str:
+    def log(self, attempt: AttemptId | str) -> str:
         return f"{self.logs}/{attempt}"
 
     def exists(self) -> bool:
@@ -147,13 +156,29 @@ class Workspace:
     def has_permit(self) -> bool:
         return store.at(self.permit).stat(self.permit) is not None
 
-    def read_log(self, attempt: str) -> AttemptLog | None:
+    def read_plan(self) -> Plan | None:
+        return load(self.plan, Plan, migrate.plan)
+
+    def plan_if_whole(self) -> Plan | None:
+        return load_if_whole(self.plan, Plan, migrate.plan)
+
+    def saved_status(self) -> Status | None:
+        return load_if_whole(self.status, Status, migrate.status)
+
+    def saved_wins(self, url: str) -> list[Ended]:
+        """Those in the checkpoint, or the inherited ones. If that file is damaged, their tasks are done again."""
+        return load_if_whole(url, list[Ended], migrate.wins) or []
+
+    def save_wins(self, url: str, wins: list[Ended]) -> None:
+        save(url, list(map(SavedTask.of, wins)))
+
+    def read_log(self, attempt: AttemptId | str) -> AttemptLog | None:
         return load(self.log(attempt), AttemptLog)
 
-    def logged_attempts(self) -> list[str]:
-        return [name for name in store.at(self.logs).children(self.logs) if not name.endswith(".draft")]
+    def logged_attempts(self) -> list[AttemptId]:
+        return list(filter(None, map(AttemptId.parse, store.at(self.logs).children(self.logs))))
 
-    def discard_attempt(self, attempt: str, keep_log: bool) -> None:
+    def discard_attempt(self, attempt: AttemptId, keep_log: bool) -> None:
         files = [self.shuffle(attempt)] + ([] if keep_log else [self.log(attempt)])
         # Folders are pruned only once the run is over: other attempts may be about to write in them.
         over = not self.exists()

@@ -3,6 +3,7 @@
 from collections import defaultdict, deque
 from dataclasses import dataclass
 
+from redmr.protocol.ids import StageId, TaskId
 from redmr.protocol.status import Status
 from redmr.protocol.wire import Attempt, Ended, Ending
 
@@ -23,8 +24,8 @@ class Bar:
     count: int = 1
 
     @property
-    def phase(self) -> str:
-        return self.attempt.task.rpartition("-")[0]
+    def stage(self) -> StageId:
+        return self.attempt.task.stage
 
     @property
     def is_plain(self) -> bool:
@@ -33,17 +34,17 @@ class Bar:
 
 class HistorySummary:
     def __init__(self, status: Status) -> None:
-        self._started, self._last_phase = status.started, f"{status.phases[-1].kind}-{status.phases[-1].step}"
+        self._started, self._phases = status.started, status.phases
         self.cursor = 0
         self.bin_seconds = 0.02
         self.bytes = {name: [0.0] * _BINS for name in SERIES}
         self.rows: defaultdict[tuple[str, int], list[Bar]] = defaultdict(list)  # by worker and slot
-        self.partitions: defaultdict[str, dict[int, int]] = defaultdict(dict)  # by phase, then number
-        self.positions: defaultdict[str, list[int]] = defaultdict(list)  # in the history, by task
+        self.partitions: defaultdict[int, dict[int, int]] = defaultdict(dict)  # by step, then number
+        self.positions: defaultdict[TaskId, list[int]] = defaultdict(list)  # in the history, by task
         self.recent: deque[Ended] = deque(maxlen=20)
         self.notable: deque[Ended] = deque(maxlen=_KEPT)
         self.logged: deque[Ended] = deque(maxlen=_KEPT)
-        self.backed_up: set[str] = set()
+        self.backed_up: set[TaskId] = set()
         self.lost: defaultdict[str, list[Attempt]] = defaultdict(list)  # by worker
         self.wins: defaultdict[str, int] = defaultdict(int)
 
@@ -62,15 +63,17 @@ class HistorySummary:
             self.lost[attempt.worker].append(attempt)
         if result is Ending.DONE:
             self.wins[attempt.worker] += 1
-            self._add_win(ended, *attempt.task.rsplit("-", 1))
+            self._add_win(ended)
 
-    def _add_win(self, win: Ended, phase: str, index: str) -> None:
-        if phase == "map-0":
+    def _add_win(self, win: Ended) -> None:
+        task = win.attempt.task
+        phase = next(phase for phase in self._phases if phase.has(task))
+        if phase.reads_input:
             self._spread("input", win, win.report.bytes_in)
-        if phase.startswith("reduce"):
+        if task.kind == "reduce":
             self._spread("shuffle", win, win.report.bytes_in)
-            self.partitions[phase][int(index)] = win.report.bytes_in
-        if phase == self._last_phase:
+            self.partitions[task.step][task.index] = win.report.bytes_in
+        if phase.writes_output:
             self._spread("output", win, win.report.bytes_out)
 
     def _spread(self, series: str, win: Ended, size: int) -> None:
@@ -89,7 +92,7 @@ def _thinned(row: list[Bar], span: float) -> list[Bar]:
     thin = row[:1]
     for bar in row[1:]:
         last = thin[-1]
-        if last.is_plain and bar.is_plain and last.phase == bar.phase and bar.end - last.attempt.started < span:
+        if last.is_plain and bar.is_plain and last.stage == bar.stage and bar.end - last.attempt.started < span:
             last.end, last.count = bar.end, last.count + bar.count
         else:
             thin.append(bar)

@@ -10,6 +10,7 @@ from redmr.errors import JobError, RedmrError
 from redmr.formats.pieces import SPLITS_PER_PAGE, StoredSplit
 from redmr.ledger.fleet import Fleet
 from redmr.ledger.job import Ledger
+from redmr.protocol.ids import StageId, TaskId
 from redmr.protocol.status import Status
 from redmr.protocol.wire import Attempt, Ended, Ending, Running
 from redmr.store import workspace
@@ -60,15 +61,16 @@ class Views:
             }
 
     def task(self, job_id: str, task_id: str) -> View:
+        task = TaskId.parse(task_id)
         with self._lock:
             ledger, status, digest, _ = self._read(job_id, whole=True)
-            positions = list(digest.positions.get(task_id, ()))
+            positions = list(digest.positions.get(task, ())) if task else []
         found: list[Ended | Running] = [entry for position in positions for entry in ledger.history(position, 1)]
-        found += [each for each in ledger.running() if each.attempt.task == task_id]
-        if not found:
+        found += [each for each in ledger.running() if each.attempt.task == task]
+        if not (task and found):
             raise JobError(f"job {job_id} has no attempt of {task_id}")
         attempts = [self.with_log(status, _attempt(each, self.fleet.now())) for each in found]
-        return {"status": status, "task": task_id, "split": split_of(status, task_id), "attempts": attempts}
+        return {"status": status, "task": task_id, "split": split_of(status, task), "attempts": attempts}
 
     def with_log(self, status: Status, attempt: View) -> View:
         return attempt | {"log": self._logs.read(Workspace.of(status), attempt["name"]) if attempt["logged"] else None}
@@ -93,10 +95,10 @@ class Views:
         known = {info.name: alive for info, alive in Fleet(ledger.redis, ledger.prefix, ledger.queue).workers()}
         holding = defaultdict(list)
         for each in running:
-            holding[each.attempt.worker].append(each.attempt.task)
+            holding[each.attempt.worker].append(str(each.attempt.task))
         workers = []
         for name in sorted({worker for worker, _ in digest.rows} | holding.keys()):
-            lost = [attempt.task for attempt in digest.lost.get(name, ())]
+            lost = [str(attempt.task) for attempt in digest.lost.get(name, ())]
             state = "alive" if known.get(name) else "failed" if lost or name in known else "left"
             state = "set aside" if name in status.set_aside else state
             row = {"name": name, "state": state, "won": digest.wins.get(name, 0), "running": holding[name]}
@@ -110,7 +112,12 @@ def _worth_a_look(ended: Ended) -> tuple[bool, bool, float]:
 
 def _attempt(entry: Ended | Running, now: float) -> View:
     attempt = entry.attempt
-    view: View = {"name": attempt.name, "task": attempt.task, "number": attempt.offer.number, "worker": attempt.worker}
+    view: View = {
+        "name": str(attempt.id),
+        "task": str(attempt.task),
+        "number": attempt.offer.number,
+        "worker": attempt.worker,
+    }
     view["backup"] = attempt.offer.backup
     if isinstance(entry, Running):
         reason = f"{entry.progress.fraction:.0%}" if entry.progress else "its lease has expired"
@@ -150,16 +157,16 @@ def _timeline(digest: HistorySummary, running: list[Running], started: float, no
     return {"seconds": max(now - started, 1e-3), "rows": shown, "hidden_rows": len(rows) - len(shown)}
 
 
-def _bar(bar: Bar, started: float, backed_up: set[str]) -> View:
+def _bar(bar: Bar, started: float, backed_up: set[TaskId]) -> View:
     attempt: Attempt = bar.attempt
     if bar.result not in (Ending.DONE, Ending.STOPPED, "running"):
         look = "failed"
     elif attempt.task in backed_up:
         look = "backup" if attempt.offer.backup else "straggler"
     else:
-        look = "stopped" if bar.result == Ending.STOPPED else attempt.task.partition("-")[0]
+        look = "stopped" if bar.result == Ending.STOPPED else attempt.task.kind
     times = {"start": attempt.started - started, "end": bar.end - started}
-    return {"task": attempt.task, "look": look, "result": str(bar.result), "count": bar.count, **times}
+    return {"task": str(attempt.task), "look": look, "result": str(bar.result), "count": bar.count, **times}
 
 
 def _partitions(digest: HistorySummary, running: list[Running], status: Status) -> list[View]:
@@ -167,11 +174,10 @@ def _partitions(digest: HistorySummary, running: list[Running], status: Status) 
     for phase in status.phases:
         if phase.kind != "reduce" or phase.total < 2:
             continue
-        name = f"reduce-{phase.step}"
-        sizes = dict(digest.partitions.get(name, {}))
+        stage, sizes = StageId("reduce", phase.step), dict(digest.partitions.get(phase.step, {}))
         for each in running:
-            if each.progress and each.attempt.task.startswith(f"{name}-"):
-                sizes.setdefault(int(each.attempt.task.rpartition("-")[2]), each.progress.bytes_in)
+            if each.progress and phase.has(each.attempt.task):
+                sizes.setdefault(each.attempt.task.index, each.progress.bytes_in)
         group = -(-phase.total // _MAX_COLUMNS)
         # Where one column stands for several partitions, it shows the largest.
         largest = [
@@ -180,18 +186,22 @@ def _partitions(digest: HistorySummary, running: list[Running], status: Status) 
         ]
         if any(sizes.values()):
             charts.append(
-                {"step": phase.step, "columns": [{"task": f"{name}-{n}", "bytes": sizes.get(n, 0)} for n in largest]}
+                {
+                    "step": phase.step,
+                    "columns": [{"task": str(stage.task(n)), "bytes": sizes.get(n, 0)} for n in largest],
+                }
             )
     return charts
 
 
-def split_of(status: Status, task_id: str) -> list[View]:
-    """What a first step's map task reads, while the job's work files last."""
-    phase, _, number = task_id.rpartition("-")
+def split_of(status: Status, task: TaskId) -> list[View]:
+    """The files that a task reads, while the job's work files last."""
+    space = Workspace.of(status)
     with suppress(RedmrError, OSError):
-        if phase == "map-0":
-            page, index = divmod(int(number), SPLITS_PER_PAGE)
-            if splits := workspace.load(Workspace.of(status).splits(page), list[StoredSplit]):
+        plan = space.read_plan() if task.kind == "map" else None
+        if plan and (split := plan.stage(task.stage).split_of(task.index)) is not None:
+            page, index = divmod(split, SPLITS_PER_PAGE)
+            if splits := workspace.load(space.splits(page), list[StoredSplit]):
                 return [
                     {"file": each.file.url, "start": each.start, "end": each.start + each.size}
                     for each in splits[index].pieces

@@ -98,7 +98,7 @@ class Supervisor:
             if answer is not Commit.WON and not unreadable:
                 with threads.logged(f"job {run.id}: cannot delete an attempt's files", RedmrError, OSError):
                     # A failure that is sent twice is refused the second time, so its log stays while the job does.
-                    space.discard_attempt(attempt.name, keep_log=space.exists())
+                    space.discard_attempt(attempt.id, keep_log=space.exists())
             return unreadable
         finally:
             self.last_busy = time.monotonic()
@@ -205,7 +205,7 @@ class _Watch:
     def _save(self, log: AttemptLog) -> None:
         with threads.logged(f"job {self._ledger.id}: cannot save a task's log", RedmrError, OSError):
             if self.space.exists():  # or a worker that lacks the job's folder would create it
-                workspace.save(self.space.log(self._attempt.name), log)
+                workspace.save(self.space.log(self._attempt.id), log)
                 self._saved = log
 
     def save_log(self) -> bool:

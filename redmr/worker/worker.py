@@ -11,7 +11,7 @@ from redmr import settings
 from redmr.ledger.connection import RedisError
 from redmr.ledger.fleet import Fleet
 from redmr.ledger.job import Ledger, new_token
-from redmr.master.loop import Master
+from redmr.master.leased import Master
 from redmr.protocol.plan import Run
 from redmr.protocol.wire import WorkerInfo
 from redmr.system import threads

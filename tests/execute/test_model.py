@@ -19,20 +19,13 @@ def python(source):
 
 
 def test_steps_pass_types_intact_and_delete_what_nothing_needs(run, tmp_path):
-    def work_files(key, value):
-        yield (
-            key,
-            (
-                value,
-                sorted(
-                    {path.name.split("-")[0] + path.name.split("-")[1] for path in tmp_path.glob("out/*/*/shuffle/*")}
-                ),
-            ),
-        )
+    def work_files(key, values):
+        stages = {path.name[: path.name.index("-") + 2] for path in tmp_path.glob("out/*/*/shuffle/*")}
+        yield key, (*values, sorted(stages))
 
-    steps = [{"reducer": collect}, {"mapper": lambda key, value: [((key,), set(value))]}, {"mapper": work_files}]
+    steps = [{"reducer": collect}, {"mapper": lambda key, value: [((key,), set(value))]}, {"reducer": work_files}]
     result = run(input=Pairs([(1.5, b"x")]), steps=steps, output={"format": "pairs", "path": str(tmp_path / "out")})
-    assert list(result.pairs()) == [((1.5,), ({b"x"}, ["map1"]))]
+    assert list(result.pairs()) == [((1.5,), ({b"x"}, ["map-2", "reduce-0"]))]
     assert [step.counters["map.input_records"] for step in result.status.steps] == [1, 1, 1]
     assert result.counters["output.records"] == 1
 

@@ -1,5 +1,7 @@
 """The Lua scripts, on fakeredis, Redis and Valkey."""
 
+import json
+
 import pytest
 
 from redmr.client.job_client import enter
@@ -9,13 +11,15 @@ from redmr.ledger.embedded import EmbeddedRedis
 from redmr.ledger.fleet import Fleet
 from redmr.ledger.job import Commit, NoTask, new_token
 from redmr.ledger.master_lease import Deposed, MasterLease
+from redmr.protocol.ids import TaskId
 from redmr.protocol.instructions import ANY, Propose, Revoke, SetAside
 from redmr.protocol.wire import Ending, Offer, Outcome, Progress, Report, WorkerInfo
 from tests import servers
 from tests.conftest import need
 from tests.master.simulation import plan_of
 
-DONE = Outcome(Ending.DONE, Report("run"))
+DONE = Outcome(Ending.DONE, Report(run="run"))
+TASK = TaskId("map", 0, 0)
 WORKER = WorkerInfo('a "worker"', "host")
 
 
@@ -51,7 +55,7 @@ def master(ledger):
 @pytest.fixture
 def claim(ledger, master):
     def offer_and_claim(number=1, replaces=""):
-        master.offer([Propose(Offer("map-0-0", number, replaces), (ANY,))])
+        master.offer([Propose(Offer(task=TASK, number=number, replaces=replaces), (ANY,))])
         return ledger.claim(new_token(), WORKER, 0)
 
     return offer_and_claim
@@ -95,7 +99,7 @@ def test_a_claim_or_a_commit_may_be_sent_twice(ledger, master, claim):
     assert len(master.read(False).history) == 1
 
 
-def test_an_offer_made_on_old_news_is_dropped(ledger, claim):
+def test_an_offer_made_on_an_old_view_is_dropped(ledger, claim):
     attempt = claim()
     assert claim() is NoTask.IDLE
     ledger.commit(attempt, DONE)
@@ -109,7 +113,7 @@ def test_a_master_that_was_replaced_can_write_nothing(ledger, master):
     ledger.redis.delete(ledger.keys.master)
     assert successor.acquire()
     with pytest.raises(Deposed):
-        master.offer([Propose(Offer("map-0-0", 1), (ANY,))])
+        master.offer([Propose(Offer(task=TASK, number=1), (ANY,))])
     master.finish(ledger.status().failed("by the old master"))
     assert ledger.status().state == "running"
 
@@ -146,3 +150,20 @@ def test_an_ended_job_leaves_no_demand_and_no_lasting_key(fleet, ledger, master,
 def test_a_job_whose_keys_were_evicted_stops_counting_as_demand(fleet, ledger):
     fleet.redis.delete(ledger.keys.job)
     assert fleet.heartbeat(WORKER) == (0, [])
+
+
+def test_an_operator_can_read_each_tasks_state_attempt_and_worker(ledger, master, claim):
+    def record(task="map-0-0"):
+        return tuple(json.loads(ledger.redis.hget(f"redmr:job:{ledger.id}:tasks", task)).values())
+
+    master.list_tasks([(TASK, None), (TaskId("map", 0, 1), None)])
+    first = claim()
+    assert (record(), record("map-0-1")) == (("running", 1, WORKER.name), ("pending", 0, ""))
+    ledger.commit(first, Outcome(Ending.ERROR))
+    assert record() == ("error", 1, WORKER.name)
+    master.offer([Propose(Offer(task=TASK, number=2), (ANY,))])
+    assert record() == ("offered", 2, "")
+    second, backup = ledger.claim(new_token(), WORKER, 0), claim(3)
+    ledger.commit(backup, DONE)
+    ledger.commit(second, DONE)
+    assert record() == ("done", 3, WORKER.name)

@@ -9,71 +9,47 @@ import heapq
 import itertools
 import random
 import sys
-from collections import defaultdict, deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from redmr import settings
 from redmr.job.model import Step
 from redmr.master.schedule.scheduler import Scheduler
 from redmr.master.schedule.summary import summarise
-from redmr.planning.phases import plan_phases
+from redmr.planning.stages import plan_stages
 from redmr.protocol import instructions
-from redmr.protocol.plan import Limits, Plan, Run
-from redmr.protocol.wire import Attempt, Ended, Ending, Outcome, Progress, Report, Running, WorkerInfo
+from redmr.protocol.ids import StageId, TaskId
+from redmr.protocol.plan import Limits, Plan, Run, Stage
+from redmr.protocol.wire import Attempt, Ending, Outcome, Progress, Report, Running, WorkerInfo
+from tests.master.model_ledger import Ledger
 
 
-def plan_of(steps, splits, max_attempts=4, backups=True, hosts=None):
-    phases = tuple(plan_phases(tuple(steps), splits, 1))
+def plan_of(steps, splits, max_attempts=4, backups=True, hosts=None, skip_bad_records=0, stages=None):
     return Plan(
-        Run("run", "job", "out"), 0, phases, Limits(max_attempts, 0, backups), "", "tsv", {}, "part", hosts or {}
+        run=Run(id="run", name="job", output="out"),
+        created=0,
+        stages=stages or plan_stages(tuple(steps), splits, 1),
+        limits=Limits(max_attempts=max_attempts, skip_bad_records=skip_bad_records, backups=backups),
+        bundle="",
+        format="tsv",
+        compressions={},
+        prefix="part",
+        hosts=hosts or {},
     )
 
 
-@dataclass
-class Ledger:
-    """The rules of the Lua scripts, which test_ledger.py checks on the scripts themselves."""
-
-    offers: dict = field(default_factory=dict)
-    ready_lists: defaultdict = field(default_factory=lambda: defaultdict(deque))
-    attempts: dict = field(default_factory=dict)
-    winners: dict = field(default_factory=dict)
-    running: dict = field(default_factory=dict)
-    history: list = field(default_factory=list)
-    aside: frozenset = frozenset()
-
-    def __deepcopy__(self, _):
-        ready_lists = defaultdict(deque, {name: ready_list.copy() for name, ready_list in self.ready_lists.items()})
-        return Ledger(**{name: copy.copy(value) for name, value in vars(self).items()} | {"ready_lists": ready_lists})
-
-    def offer(self, offer, ready_lists):
-        if self.attempts.get(offer.task, 0) + 1 == offer.number and self.winners.get(offer.task, "") == offer.replaces:
-            self.offers[offer.task] = offer
-            for ready_list in ready_lists:
-                self.ready_lists[ready_list].append(offer.task)
-
-    def pop(self, worker):
-        for ready_list in () if worker.name in self.aside else instructions.ready_lists_of(worker):
-            while self.ready_lists.get(ready_list):
-                if (task := self.ready_lists[ready_list].popleft()) in self.offers:
-                    return task
-        return None
-
-    def claim(self, task, token, worker, now):
-        self.attempts[task] = self.attempts.get(task, 0) + 1
-        self.running[token] = Attempt(token, worker.name, 0, now, self.offers.pop(task))
-        return self.running[token]
-
-    def may_win(self, attempt):
-        return attempt.token in self.running and self.winners.get(attempt.task, "") == attempt.offer.replaces
-
-    def commit(self, attempt, outcome, now):
-        if attempt.token in self.running:
-            if not self.may_win(attempt):
-                outcome = Outcome(Ending.STOPPED)
-            elif outcome.result is Ending.DONE:
-                self.winners[attempt.task] = attempt.token
-                self.offers.pop(attempt.task, None)
-            self.history.append(Ended(self.running.pop(attempt.token), now, outcome))
+def random_graph(rng, splits):
+    """Steps that each read splits of their own, or one or two earlier steps, or both."""
+    stages, ends = [], []
+    for step in range(rng.randint(2, 5)):
+        read = rng.sample(ends, rng.randint(0, min(2, len(ends))))
+        own = splits if not read or rng.random() < 0.2 else 0
+        tasks, reducers = own + sum(each.tasks for each in read), rng.randint(0, 3)
+        reads, sink = tuple(each.id for each in read), "shuffle" if reducers else "pairs"
+        stages.append(mapping := Stage(id=StageId("map", step), tasks=tasks, sink=sink, splits=(0, own), reads=reads))
+        if reducers:
+            stages.append(Stage(id=StageId("reduce", step), tasks=reducers, sink="pairs", reads=(mapping.id,)))
+        ends.append(stages[-1])
+    return tuple(stages)
 
 
 @dataclass(eq=False)
@@ -96,6 +72,7 @@ class World:
         self.scheduler, self.cursor = Scheduler(plan), 0
         self.holders, self.lease_ends = {}, {}  # by token; a lease has an end only once its holder is silent
         self.files, self.input_lists, self.read_from = set(), {}, {}
+        self.bad_records, self.doomed = {}, None  # by task; and a task that always fails
         self.verdict = None
 
     def say(self, *words):
@@ -148,20 +125,17 @@ class World:
                 assert not offer.inputs or offer.inputs in self.input_lists
                 self.ledger.offer(offer, ready_lists)
             case instructions.Recall():
-                self.ledger.offers.clear()
-                self.ledger.ready_lists.clear()
+                self.ledger.recall()
             case instructions.Revoke(attempt, lost):
-                if attempt.token in self.ledger.running and not (lost and self.progress(attempt)):
-                    outcome = Outcome(Ending.LOST if lost else Ending.STOPPED)
-                    self.ledger.history.append(Ended(self.ledger.running.pop(attempt.token), self.now, outcome))
-                    if not lost and (worker := self.holders.get(attempt.token)) and worker.silent_since is None:
-                        self.after(settings.RENEW_EVERY, self.finish, worker, attempt)
+                ended = self.ledger.revoke(attempt, lost, self.progress(attempt), self.now)
+                if ended and not lost and (worker := self.holders.get(attempt.token)) and worker.silent_since is None:
+                    self.after(settings.RENEW_EVERY, self.finish, worker, attempt)
             case instructions.SetAside(workers):
                 self.ledger.aside = workers
             case instructions.ListInputs(name, sources):
                 assert self.input_lists.setdefault(name, sources) == sources, "one name for two lists"
             case instructions.Discard(sources):
-                self.files -= {source.name for source in sources}
+                self.files -= {source.attempt for source in sources}
             case instructions.Publish(wins):
                 self.check_output(wins)
                 self.verdict = command
@@ -198,7 +172,7 @@ class World:
             self.after(0.5, self.finish, worker, attempt)
             return
         outcome = self.execute(worker, attempt)
-        self.say(worker.info.name, attempt.name, outcome.result)
+        self.say(worker.info.name, attempt.id, outcome.result)
         for _ in range(2 if self.happens() else 1):
             self.ledger.commit(attempt, outcome, self.now)
         self.let_go(worker)
@@ -209,26 +183,32 @@ class World:
         del self.holders[worker.attempt.token]
         worker.attempt = None
 
-    def sources(self, task, listed):
-        """Of a list of inputs, those that a task reads."""
-        kind, _, index = task.split("-")
-        if kind != "map":
-            return [source for sources in listed.values() for source in sources]
-        return [sources[0 if name.startswith("sample") else int(index)] for name, sources in listed.items()]
+    def files_to_read(self, attempt):
+        stage, listed = self.plan.stage(attempt.task.stage), self.input_lists.get(attempt.offer.inputs, {})
+        files = [file for read in stage.reads for file in listed[str(read)]]
+        if stage.id.kind == "map":
+            index = attempt.task.index - len(range(*stage.splits))
+            files = [files[index]] if index >= 0 else []
+        return files + (listed[str(stage.bounds)] if stage.bounds else [])
 
     def execute(self, worker, attempt):
         if worker.broken or self.happens():
             return Outcome(Ending.ENVIRONMENT if worker.broken else self.rng.choice([Ending.ERROR, Ending.OUTAGE]))
-        digest = ""
+        if attempt.task == self.doomed:
+            return Outcome(Ending.ERROR)
+        digest, bad = "", self.bad_records.get(attempt.task, set())
         if self.fault_rate:
-            sources = self.sources(attempt.task, self.input_lists.get(attempt.offer.inputs, {}))
-            if lost := tuple(source.name for source in sources if source.name not in self.files):
+            files = self.files_to_read(attempt)
+            if lost := tuple(file.attempt for file in files if file.attempt not in self.files):
                 return Outcome(Ending.INPUT_LOST, lost=lost)
-            self.read_from[attempt.name] = {source.name.partition(".")[0]: source.digest for source in sources}
+            self.read_from[attempt.id] = {file.attempt.task: file.digest for file in files}
             chance = self.rng.randrange(2) if self.random_mappers else 0
-            digest = f"{attempt.task}:{random.Random(repr((self.read_from[attempt.name], chance))).random()}"
-            self.files.add(attempt.name)
-        return Outcome(Ending.DONE, Report("run", digest, counters={"tasks": 1}))
+            digest = f"{attempt.task}:{random.Random(repr((self.read_from[attempt.id], chance))).random()}"
+            self.files.add(attempt.id)
+        if new := bad.difference(attempt.offer.suspects):
+            return Outcome(Ending.ERROR, records=tuple(sorted(new)))
+        counters = {attempt.task.step: {"tasks": 1, "skipped_records": len(bad)}}
+        return Outcome(Ending.DONE, Report(run="run", digest=digest, counters=counters, skipped=len(bad)))
 
     def kill(self, worker):
         """It starts again at once, under a new name."""
@@ -258,7 +238,7 @@ class World:
         elif self.happens(0.4) and worker.silent_since is None:
             self.pause(worker, self.rng.uniform(1, 12))
         if self.happens(0.6) and self.files:
-            self.files.remove(lost := self.rng.choice(sorted(self.files)))
+            self.files.remove(lost := self.rng.choice(sorted(self.files, key=str)))
             self.say(lost, "is deleted")
         if self.happens(0.3):
             self.replace_master("a new master takes over")
@@ -271,9 +251,11 @@ class World:
     # --- Invariants
 
     def check_state(self):
-        for phase in self.scheduler.state.phases:
-            wins = list(phase.wins())
-            assert phase.done == len(wins) == phase.counters["tasks"], "only winners count, once each"
+        for stage in self.scheduler.state.stages:
+            wins = list(stage.wins())
+            assert stage.done == len(wins) == stage.counters[stage.plan.id.step]["tasks"], (
+                "only winners count, once each"
+            )
             for win in wins:
                 assert self.ledger.winners[win.attempt.task] == win.attempt.token, "Redis decides who wins"
         self.check_consistent(self.scheduler.state.checkpoint())
@@ -281,11 +263,11 @@ class World:
     def check_consistent(self, wins):
         digests = {win.attempt.task: win.report.digest for win in wins}
         for win in wins:
-            for task, digest in self.read_from.get(win.attempt.name, {}).items():
-                assert digests[task] == digest, f"{win.attempt.name} read another {task} than its peers"
+            for task, digest in self.read_from.get(win.attempt.id, {}).items():
+                assert digests[task] == digest, f"{win.attempt.id} read another {task} than its peers"
 
     def check_output(self, wins):
-        assert sorted(win.attempt.task for win in wins) == sorted(self.scheduler.state.tasks)
+        assert [win.attempt.task for win in wins] == list(self.scheduler.state.tasks)
         self.check_consistent(wins)
 
 
@@ -301,16 +283,28 @@ def simulate(seed, transcript=False):
         workers += [Worker(WorkerInfo("slow", "h"), slowness=20), Worker(WorkerInfo("bad", "h"), broken=True)][
             : rng.randrange(3)
         ]
-    plan = plan_of(steps, splits, max_attempts=1000, hosts=hosts)
+    stages = random_graph(rng, splits) if rng.random() < 0.5 else None
+    trouble = rng.choices([None, "bad records", "a bug"], [6, 3, 1])[0]
+    max_attempts = rng.randint(1, 4) if trouble == "a bug" or not fault_rate else 100
+    allowed = rng.randint(0, 6) if trouble == "bad records" else 0
+    plan = plan_of(steps, splits, max_attempts, hosts=hosts, skip_bad_records=allowed, stages=stages)
     world = World(plan, workers, lambda task, rng: rng.uniform(0.8, 1.2), seed, fault_rate, transcript=transcript)
-    status = world.run(limit=2000)
-    if isinstance(
-        world.verdict, instructions.Fail
-    ):  # only a task that really lost this many workers or files may fail it
-        retries = world.scheduler.state.tasks[world.verdict.failure.task].retries
-        assert max(len(retries.lost), retries.files_lost) >= settings.MAX_LOST
-    if not fault_rate:
+    tasks = list(world.scheduler.state.tasks)
+    if trouble == "bad records":
+        world.bad_records = {rng.choice(tasks): set(rng.sample(range(9), rng.randint(1, 2))) for _ in range(2)}
+    world.doomed = rng.choice(tasks) if trouble == "a bug" else None
+    status = world.run(limit=5000)
+    bad = sum(map(len, world.bad_records.values()))
+    if isinstance(world.verdict, instructions.Publish):
+        assert not world.doomed and status.counters["skipped_records"] == bad <= allowed, "each bad record counts once"
+    elif bad <= allowed:
+        retries = world.scheduler.state.tasks[TaskId.parse(world.verdict.failure.task)].retries
+        used_up = len(retries.failures) >= max_attempts and (world.doomed or fault_rate)
+        assert used_up or max(len(retries.lost), retries.files_lost) >= settings.MAX_LOST, "a job fails only for cause"
+    if not (fault_rate or trouble):
         assert status.tasks.attempts == status.tasks.total, "with no faults, every task runs exactly once"
+    if world.doomed and not fault_rate and len(workers) == 1:
+        assert status.tasks.failures == max_attempts, "a task gets its attempts and no more"
     return world
 
 

@@ -2,7 +2,9 @@ import pytest
 
 from redmr.job.model import Step
 from redmr.master.schedule.state import JobState
+from redmr.protocol.ids import StageId
 from redmr.protocol.instructions import Fail, Publish
+from redmr.protocol.plan import Stage
 from redmr.protocol.wire import WorkerInfo
 from tests.master.simulation import Worker, World, plan_of, simulate
 
@@ -17,7 +19,10 @@ def one_second(task, rng):
 
 @pytest.mark.parametrize("first", range(0, 400, 100))
 def test_no_fault_breaks_an_invariant(first):
-    assert sum(isinstance(simulate(seed).verdict, Publish) for seed in range(first, first + 100)) > 95
+    worlds = [simulate(seed) for seed in range(first, first + 100)]
+    untroubled = [world for world in worlds if not (world.doomed or world.bad_records)]
+    assert sum(isinstance(world.verdict, Publish) for world in untroubled) > 0.9 * len(untroubled) > 40
+    assert {type(world.verdict) for world in worlds if world.bad_records} == {Publish, Fail}
 
 
 def test_a_seed_replays():
@@ -32,7 +37,7 @@ def test_the_simulation_notices_a_scheduler_that_forgets_to_start_over(monkeypat
 
 
 def test_a_dead_workers_task_runs_elsewhere_within_seven_seconds_and_nothing_else_runs_again():
-    world = World(plan_of([Step()], 3, backups=False), workers(4), lambda task, rng: 1 if task != "map-0-2" else 9)
+    world = World(plan_of([Step()], 3, backups=False), workers(4), lambda task, rng: 1 if task.index != 2 else 9)
     world.after(3, world.kill, world.workers[2])
     assert world.run().tasks.attempts == 4
     assert world.ledger.history[-1].attempt.started - 3 < 7
@@ -67,3 +72,31 @@ def test_a_split_goes_to_its_host_then_its_zone_then_anyone():
     world = World(plan_of([Step()], 3, hosts=dict.fromkeys(range(3), ("h0",))), workers(3)[::-1], lambda task, rng: 10)
     assert world.run().locality == {"local": 1, "zone": 1, "remote": 1}
     assert [ended.attempt.worker for ended in world.ledger.history] == ["w0", "w1", "w2"]
+
+
+def diamond():
+    """Steps 1 and 2 read step 0, and step 3 reads both."""
+    ids = [StageId("map", step) for step in range(4)]
+    reads = [(), ids[:1], ids[:1], ids[1:3]]
+    return tuple(
+        Stage(id=id, tasks=len(read) or 1, sink="pairs", splits=(0, int(not read)), reads=tuple(read))
+        for id, read in zip(ids, reads)
+    )
+
+
+def test_stages_that_do_not_need_each_other_run_side_by_side():
+    world = World(plan_of([], 1, stages=diamond()), workers(2), one_second)
+    world.run()
+    started = {ended.attempt.task.step: ended.attempt.started for ended in world.ledger.history}
+    assert started[0] < started[1] == started[2] < started[3]
+
+
+def test_a_stages_files_stay_until_its_last_reader_is_done():
+    world = World(
+        plan_of([], 1, backups=False, stages=diamond()), workers(2), lambda task, rng: 1 + 4 * (task.step == 2)
+    )
+    world.fault_rate, kept = 1e-12, []
+    for time in (4, 6.6):
+        world.after(time, lambda: kept.append({attempt.task.step for attempt in world.files}))
+    world.run()
+    assert kept == [{0, 1}, {1, 2}]

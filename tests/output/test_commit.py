@@ -17,7 +17,8 @@ import redmr
 from redmr import store
 from redmr.cli.outputs import _clean
 from redmr.client.local import LocalRun
-from redmr.master.steward import Steward
+from redmr.master.checkpoint import Checkpointer
+from redmr.master.publish import Publisher
 from redmr.output import contents, exchange, manifest
 from redmr.planning import listing
 from redmr.planning.admission import Request
@@ -50,10 +51,10 @@ def ready(fork_server, monkeypatch):
             [],
         )
         with monkeypatch.context() as patch:
-            patch.setattr(Steward, "publish", lambda self, *arguments: held.extend(arguments) or arguments[-1])
+            patch.setattr(Publisher, "publish", lambda self, *arguments: held.extend(arguments) or arguments[-1])
             LocalRun(plan, "/").run()
-        store.at(output).remove([Steward(plan.run).space.live])
-        return lambda: Steward(plan.run).take_over_publishing() or Steward(plan.run).publish(*held)
+        store.at(output).remove([Checkpointer(plan.run).space.live])
+        return lambda: (master := Publisher(Checkpointer(plan.run))).finish_if_committed() or master.publish(*held)
 
     return run_tasks
 
@@ -207,12 +208,12 @@ def test_each_step_of_the_protocol_is_needed(without, scenario):
 
 KILLED = """
 import itertools, os, sys, redmr
-from redmr.master.steward import Steward
-steps, publish = itertools.count(), Steward.publish
+from redmr.master.publish import Publisher
+steps, publish = itertools.count(), Publisher.publish
 def audit(event, arguments):
     if event in ("os.rename", "os.remove") and next(steps) == int(sys.argv[1]):
         os._exit(9)
-Steward.publish = lambda *arguments: sys.addaudithook(audit) or publish(*arguments)
+Publisher.publish = lambda *arguments: sys.addaudithook(audit) or publish(*arguments)
 redmr.run("job.yaml", overwrite=True, local=True)
 """
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import redmr
 from redmr import settings as limits
-from redmr.planning.phases import default_reducers
+from redmr.planning.stages import default_reducers
 from tests import strategies
 from tests.strategies import rank
 

@@ -1,8 +1,7 @@
--- Take the master's role, if nobody else holds its lease. Returns the job's run and start time, or nil.
-local job, master = unpack(KEYS)
+-- Take the master's lease, if nobody else holds it. Returns the job's run and start time, or nil.
 local token, lease_ms = unpack(ARGV)
 
-if redis.call('HGET', job, 'state') ~= 'running' or (redis.call('GET', master) or token) ~= token then return false end
-redis.call('SET', master, token, 'PX', lease_ms)
-redis.call('HSET', job, 'master', token, 'reads', 0)
-return redis.call('HMGET', job, 'run', 'started')
+if redis.call('HGET', keys.job, 'state') ~= 'running' or (redis.call('GET', keys.master) or token) ~= token then return false end
+redis.call('SET', keys.master, token, 'PX', lease_ms)
+redis.call('HSET', keys.job, 'master', token, 'reads', 0)
+return redis.call('HMGET', keys.job, 'run', 'started')

@@ -1,29 +1,32 @@
--- Start an attempt: of the task that was popped, if any, or else of the first on the worker's ready_lists that is on offer.
+-- Start an attempt: of the task that was popped, if any, or else of the first on offer on the worker's ready lists.
 -- Returns the attempt, or 'idle', 'aside' or 'ended'.
-local job, offers, attempts, running, aside, any_ready_list, lease = unpack(KEYS)
-local token, worker, worker_json, slot, lease_ms, popped = unpack(ARGV, 1, 6)
+local token, worker, slot, lease_ms, popped = unpack(ARGV, 1, 5)  -- and then its ready lists' keys
 
-local attempt = redis.call('HGET', running, token)
+local attempt = redis.call('HGET', keys.running, token)
 if attempt then return attempt end
-if redis.call('HGET', job, 'state') ~= 'running' then
-  if popped == 'ended' then wake_slot(any_ready_list) end
+if redis.call('HGET', keys.job, 'state') ~= 'running' then
+  if popped == 'ended' then wake_slot() end
   return 'ended'
 end
-if not is_open(job) or redis.call('SISMEMBER', aside, worker) == 1 then return 'aside' end
+if not is_open() or redis.call('SISMEMBER', keys.aside, worker) == 1 then return 'aside' end
 
-redis.call('HDEL', job, 'unreadable:' .. worker)
-local task, offer = popped, redis.call('HGET', offers, popped)
-local ready_list, budget = 7, 500  -- stale hints are dropped a bounded number at a time
-while not offer and ready_list <= #ARGV and budget > 0 do
-  task = redis.call('LPOP', ARGV[ready_list])
-  if task then offer, budget = redis.call('HGET', offers, task), budget - 1 else ready_list = ready_list + 1 end
+redis.call('HDEL', keys.job, 'unreadable:' .. worker)
+local task, offer = popped, redis.call('HGET', keys.offers, popped)
+local at, budget = 6, 500  -- stale hints are dropped a bounded number at a time
+while not offer and at <= #ARGV and budget > 0 do
+  task = redis.call('LPOP', ARGV[at])
+  if task then offer, budget = redis.call('HGET', keys.offers, task), budget - 1 else at = at + 1 end
 end
 if not offer then return 'idle' end
 
-attempt = '["' .. token .. '",' .. worker_json .. ',' .. slot .. ',' .. now() .. ',' .. offer .. ']'
-redis.call('HDEL', job, 'stalled_since', 'stalled_by')
-redis.call('HDEL', offers, task)
-redis.call('HINCRBY', attempts, task, 1)
-redis.call('HSET', running, token, attempt)
-redis.call('SET', lease, '[]', 'PX', lease_ms)
+-- A win withdraws the task's offer, so these two are the offer's own.
+local number = redis.call('HINCRBY', keys.attempts, task, 1)
+local replaces = redis.call('HGET', keys.winners, task) or ''
+attempt = string.format('{"task":"%s","number":%d,"replaces":"%s","token":"%s","slot":%s,"started":%s,',
+  task, number, replaces, token, slot, now()) .. '"worker":' .. cjson.encode(worker) .. ',"offer":' .. offer .. '}'
+redis.call('HDEL', keys.job, 'stalled_since', 'stalled_by')
+redis.call('HDEL', keys.offers, task)
+redis.call('HSET', keys.running, token, attempt)
+redis.call('SET', keys.lease, '{}', 'PX', lease_ms)
+describe_task(task, 'running', number, worker)
 return attempt

@@ -1,22 +1,21 @@
--- End an attempt with its outcome. It wins if it is done, still holds its token, and no rival has won.
+-- End an attempt with its outcome. It wins if it is done, has not been revoked, and no rival has won.
 -- Returns 'won', 'recorded' for a failure, or 'refused'.
-local job, running, winners, offers, history, wake, lease = unpack(KEYS)
-local token, task, replaces, result, outcome = unpack(ARGV)
+local token, task, ending, outcome = unpack(ARGV)
 
-local winner = redis.call('HGET', winners, task) or ''
-if winner == token then return 'won' end
-local attempt = redis.call('HGET', running, token)
+if redis.call('HGET', keys.winners, task) == token then return 'won' end
+local attempt = redis.call('HGET', keys.running, token)
 if not attempt then return 'refused' end
 
-local answer = 'recorded'
-if winner ~= replaces or not is_open(job) then
-  answer, outcome = 'refused', '["stopped"]'
-elseif result == 'done' then
-  answer = 'won'
-  redis.call('HSET', winners, task, token)
-  redis.call('HDEL', offers, task)
+local answer = ending == 'done' and 'won' or 'recorded'
+if not (is_open() and is_undecided(cjson.decode(attempt))) then
+  answer, ending, outcome = 'refused', 'stopped', STOPPED
 end
-end_attempt(running, lease, history, token, attempt, outcome)
--- While offers remain, nothing hangs on a win, and the master reads it with the others at its next snapshot.
-if answer ~= 'won' or redis.call('EXISTS', offers) == 0 then wake_master(wake) end
+end_attempt(attempt, outcome, ending)
+redis.call('DEL', keys.lease)
+if answer == 'won' then
+  redis.call('HSET', keys.winners, task, token)
+  redis.call('HDEL', keys.offers, task)
+end
+-- While offers remain, a win is not urgent: the master reads it with the others at its next snapshot.
+if answer ~= 'won' or redis.call('EXISTS', keys.offers) == 0 then wake_master() end
 return answer

@@ -1,24 +1,20 @@
 -- End a job. What the status page shows is kept for a while, and the rest goes. Returns its unused tickets.
-local job, master, history, offers, attempts, winners, running, aside, ready_lists, any_ready_list, wake, tickets, jobs, unfinished, demand = unpack(KEYS)
 local token, id, state, status, keep_for = unpack(ARGV)
 
-local fields = redis.call('HMGET', job, 'master', 'state')
+local fields = redis.call('HMGET', keys.job, 'master', 'state')
 if fields[1] ~= token or fields[2] ~= 'running' then return {} end
-redis.call('HSET', job, 'state', state, 'status', status)
-for _, attempt in ipairs(redis.call('HVALS', running)) do
-  redis.call('RPUSH', history, '[' .. attempt .. ',' .. now() .. ',["stopped"]]')
-end
-local unused = redis.call('SMEMBERS', tickets)
-for _, ready_list in ipairs(redis.call('SMEMBERS', ready_lists)) do redis.call('UNLINK', ready_list) end
-redis.call('UNLINK', master, offers, attempts, running, aside, ready_lists, wake, tickets)
-wake_slot(any_ready_list)
-redis.call('EXPIRE', job, keep_for)
-redis.call('EXPIRE', history, keep_for)
-redis.call('EXPIRE', winners, 600)  -- a commit that is sent again must still learn that it won
+redis.call('HSET', keys.job, 'state', state, 'status', status)
+for _, attempt in ipairs(redis.call('HVALS', keys.running)) do end_attempt(attempt, STOPPED, 'stopped') end
+local unused = redis.call('SMEMBERS', keys.tickets)
+for _, ready_list in ipairs(redis.call('SMEMBERS', keys.ready_lists)) do redis.call('UNLINK', ready_list) end
+redis.call('UNLINK', keys.master, keys.offers, keys.attempts, keys.aside, keys.ready_lists, keys.wake, keys.tickets)
+wake_slot()
+for _, key in ipairs({keys.job, keys.history, keys.tasks}) do redis.call('EXPIRE', key, keep_for) end
+redis.call('EXPIRE', keys.winners, 600)  -- a commit that is sent again must still learn that it won
 
-redis.call('ZADD', jobs, tonumber(now()) + tonumber(keep_for), id)
-redis.call('ZREMRANGEBYSCORE', jobs, 0, now())
-if redis.call('ZCOUNT', jobs, '+inf', '+inf') == 0 then redis.call('EXPIRE', jobs, keep_for) end
-redis.call('HDEL', unfinished, id)
-match_demand(unfinished, demand)
+redis.call('ZADD', keys.jobs, tonumber(now()) + tonumber(keep_for), id)
+redis.call('ZREMRANGEBYSCORE', keys.jobs, 0, now())
+if redis.call('ZCOUNT', keys.jobs, '+inf', '+inf') == 0 then redis.call('EXPIRE', keys.jobs, keep_for) end
+redis.call('HDEL', keys.unfinished, id)
+match_demand()
 return unused

@@ -1,11 +1,10 @@
 -- A worker cannot read the job's files. Once no other has worked on the job for a while, its status says so.
 -- Returns for how long none has, or nil if the job has ended or is cancelled.
-local job = unpack(KEYS)
 local worker, message, tell_after = unpack(ARGV)
 
-if not is_open(job) then return false end
-redis.call('HSET', job, 'unreadable:' .. worker, 1)
-redis.call('HSETNX', job, 'stalled_since', now())
-local waited = tonumber(now()) - tonumber(redis.call('HGET', job, 'stalled_since'))
-if waited >= tonumber(tell_after) then redis.call('HSET', job, 'stalled_by', message) end
+if not is_open() then return false end
+redis.call('HSET', keys.job, 'unreadable:' .. worker, 1)
+redis.call('HSETNX', keys.job, 'stalled_since', now())
+local waited = tonumber(now()) - tonumber(redis.call('HGET', keys.job, 'stalled_since'))
+if waited >= tonumber(tell_after) then redis.call('HSET', keys.job, 'stalled_by', message) end
 return tostring(waited)

@@ -1,1 +1,1 @@
-"""The master's decisions. Events go in and commands come out; there is no I/O, clock or randomness here."""
+"""The master's decisions. Events go in and instructions come out; there is no I/O, clock or randomness here."""

@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from statistics import median
 
 from redmr import settings
-from redmr.master.schedule.state import JobState, Phase, Task
+from redmr.master.schedule.state import JobState, StageState, Task
 from redmr.protocol.wire import Running
 
 
-def stragglers(state: JobState, phase: Phase, now: float) -> Iterator[Task]:
+def stragglers(state: JobState, stage: StageState, now: float) -> Iterator[Task]:
     """The tasks whose every attempt is far slower than its finished peers, for the size of its input."""
-    if not phase.recent:
+    if not stage.recent:
         return
-    typical_time = median(win.at - win.attempt.started for win in phase.recent)
-    typical_size = max(median(win.report.bytes_in for win in phase.recent), 1)
+    typical_time = median(win.at - win.attempt.started for win in stage.recent)
+    typical_size = max(median(win.report.bytes_in for win in stage.recent), 1)
 
     def lags(running: Running) -> bool:
         if running.progress is None:  # it is about to be revoked
@@ -26,8 +26,8 @@ def stragglers(state: JobState, phase: Phase, now: float) -> Iterator[Task]:
             return True
         return age > 3 * expected  # it reports no progress, or has hung near its end
 
-    for name, attempts in state.running.items():
-        task = state.tasks[name]
-        unfinished = task.phase is phase and not task.win
+    for id, attempts in state.running.items():
+        task = state.tasks[id]
+        unfinished = task.stage is stage and not task.win
         if unfinished and len(attempts) <= settings.MAX_BACKUPS and all(map(lags, attempts.values())):
             yield task

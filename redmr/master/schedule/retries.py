@@ -20,7 +20,7 @@ class RetryState:
     per_record: bool = False
     suspects: set[int] = field(default_factory=set)
     crashing_records: set[int] = field(default_factory=set)
-    accuser: Ended | None = None  # the last attempt that named suspects, which the next will try again
+    last_naming: Ended | None = None  # the last attempt that named suspects, which the next will try again
     too_many: bool = False  # the last failure named more records than may be skipped
     outage: tuple[float, float] | None = None  # when the store was first and last found away
     failed_on: set[str] = field(default_factory=set)  # workers on which it failed
@@ -54,20 +54,22 @@ class RetryState:
     def _is_free(self, ended: Ended, limits: Limits) -> bool:
         """Finding bad records costs no attempt. A record that fails only once is not bad, so that failure does."""
         records, crashed = set(ended.outcome.records), ended.outcome.result is Ending.CRASH
-        accuser, self.accuser = self.accuser, None
+        last_naming, self.last_naming = self.last_naming, None
         cleared = set(ended.outcome.cleared)
-        if crashed and accuser and accuser.outcome.result is Ending.CRASH:  # a crash reports no more than its record
-            cleared = set(accuser.outcome.records) - records - self.crashing_records
+        if (
+            crashed and last_naming and last_naming.outcome.result is Ending.CRASH
+        ):  # a crash reports no more than its record
+            cleared = set(last_naming.outcome.records) - records - self.crashing_records
         self.suspects -= cleared
-        if cleared and accuser and accuser not in self.failures:
-            self.failures.append(accuser)
+        if cleared and last_naming and last_naming not in self.failures:
+            self.failures.append(last_naming)
         self.too_many = len(self.suspects | records) > limits.skip_bad_records
         if self.too_many or records <= self.crashing_records:
             return False
         if crashed:
             self.crashing_records |= records & self.suspects
         self.suspects |= records
-        self.accuser = ended
+        self.last_naming = ended
         return not cleared
 
     def verdict(self, task: str, limits: Limits, excused: set[str]) -> Failure | None:
@@ -99,4 +101,4 @@ def too_many_bad_records(limits: Limits) -> str:
 
 
 def _log_of(ended: Ended) -> str | None:
-    return ended.attempt.name if ended.outcome.logged else None
+    return str(ended.attempt.id) if ended.outcome.logged else None

@@ -1,4 +1,4 @@
-"""From a job's state to the next commands."""
+"""From a job's state to the next instructions."""
 
 import hashlib
 from collections import Counter
@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from itertools import chain
 
 from redmr import settings
-from redmr.master.schedule import backups
-from redmr.master.schedule.retries import RetryState, too_many_bad_records
-from redmr.master.schedule.state import JobState, Phase, Task
+from redmr.master.schedule import backups, bad_records
+from redmr.master.schedule.retries import RetryState
+from redmr.master.schedule.state import JobState, StageState, Task
 from redmr.protocol.instructions import (
     ANY,
     Discard,
@@ -24,20 +24,9 @@ from redmr.protocol.instructions import (
     Snapshot,
 )
 from redmr.protocol.plan import Plan
-from redmr.protocol.status import Failure
 from redmr.protocol.wire import Ended, Offer, ShuffleFile
 
 _NO_RETRIES = RetryState()
-
-
-def _skipped_everything(phase: Phase) -> Failure | None:
-    """A function that fails on every record has a mistake in it, however many bad records are allowed."""
-    read = phase.counters["map.input_records"] or phase.counters["reduce.input_groups"]
-    if not phase.complete or phase.totals["skipped"] < max(read, settings.FEWEST_TO_BLAME_CODE):
-        return None
-    attempt = next(win.attempt for win in phase.wins() if win.report.skipped)
-    reason = f"skipped its records, and all {read:,} of its phase failed, so the fault is the code's; see `redmr logs`"
-    return Failure(reason, attempt.task, attempt.name)
 
 
 @dataclass(slots=True)
@@ -53,14 +42,14 @@ class Scheduler:
     def __init__(self, plan: Plan, inherited: Iterable[Ended] = (), grace: float = settings.REVOKE_AFTER) -> None:
         self.state = JobState(plan, inherited)
         self._grace = grace
-        self._open: tuple[Phase, int] | None = None
-        self._inputs = ""
+        self._open: dict[StageState, str] = {}  # whose tasks may be offered, each with the name of its list of inputs
+        self._rewinds: int | None = None  # as of the last recall
         self._due: dict[Task, None] = {}  # need an attempt, and have no offer out
         self._public: dict[Task, _Waiting] = {}  # offered to anyone, oldest first
         self._reserved: dict[Task, _Waiting] = {}  # offered to some
         self._expired: dict[str, float] = {}  # when each lease was first seen expired
         self._set_aside: frozenset[str] | None = None
-        self._discarded: set[str] = set()
+        self._discarded: set[StageState] = set()
 
     @property
     def waiting(self) -> int:
@@ -71,7 +60,7 @@ class Scheduler:
         for ended in history:
             task = self.state.record(ended)
             self._settle(task)
-            if self._open and task.phase is self._open[0] and self._needs_attempt(task):
+            if task.stage in self._open and self._needs_attempt(task):
                 self._public.pop(task, None)
                 self._reserved.pop(task, None)
                 self._due[task] = None
@@ -82,20 +71,16 @@ class Scheduler:
         if snapshot:
             state.observe(snapshot.running)
             state.health.observe(snapshot.workers)
-            for name in state.running:
-                self._settle(state.tasks[name])
-                self._due.pop(state.tasks[name], None)
-        if state.skipped > state.limits.skip_bad_records and (last := state.last_skipper):
-            yield Fail(Failure(too_many_bad_records(state.limits), last.attempt.task, last.attempt.name, True))
-            return
-        if failure := next(filter(None, map(_skipped_everything, state.phases)), None):
+            for id in state.running:
+                self._settle(state.tasks[id])
+                self._due.pop(state.tasks[id], None)
+        if failure := bad_records.verdict(state):
             yield Fail(failure)
             return
-        if not (phase := state.frontier):
-            yield Publish([win for phase in state.phases for win in phase.wins()])
+        if all(stage.complete for stage in state.stages):
+            yield Publish([win for stage in state.stages for win in stage.wins()])
             return
-        if self._open != (phase, state.rewinds):
-            yield from self._open_phase(phase)
+        yield from self._open_stages()
         state.health.review(now)
         if state.health.set_aside != self._set_aside:
             self._set_aside = state.health.set_aside
@@ -107,7 +92,7 @@ class Scheduler:
         if snapshot:
             yield from self._offers_again(now, snapshot)
             if state.limits.backups:
-                yield from self._backups(phase, now)
+                yield from self._backups(now)
 
     def _needs_attempt(self, task: Task) -> bool:
         return not task.win and task.id not in self.state.running
@@ -120,32 +105,40 @@ class Scheduler:
         if task.win:
             self._due.pop(task, None)
 
-    def _open_phase(self, phase: Phase) -> Iterator[Instruction]:
-        state = self.state
-        self._open = phase, state.rewinds
-        self._public, self._reserved = {}, {}
-        self._due = dict.fromkeys(filter(self._needs_attempt, phase.tasks))
-        yield Recall()
-        read = [each for each in state.phases if each.plan.name in phase.plan.reads]
-        sources = {each.plan.name: list(map(ShuffleFile.of, each.wins())) for each in read}
-        names = " ".join(source.name for listed in sources.values() for source in listed)
-        self._inputs = hashlib.blake2b(names.encode(), digest_size=6).hexdigest() if read else ""
-        if read:
-            yield ListInputs(self._inputs, sources)
-        # Of the earlier steps, only the files that this one reads are kept. If one is lost, the rest are made again.
-        earlier = [each for each in state.phases if each.plan.step < phase.plan.step][:-1]
-        wins = [win for each in earlier for win in each.wins() if win.attempt.token not in self._discarded]
-        if wins:
-            self._discarded.update(win.attempt.token for win in wins)
-            yield Discard(list(map(ShuffleFile.of, wins)))
+    def _open_stages(self) -> Iterator[Instruction]:
+        """A stage opens once all that it needs is done. When finished work is undone, all are opened afresh."""
+        if self._rewinds != self.state.rewinds:
+            self._rewinds = self.state.rewinds
+            self._open, self._due, self._public, self._reserved = {}, {}, {}, {}
+            yield Recall()
+        opening = [stage for stage in self.state.ready() if not stage.complete and stage not in self._open]
+        for stage in opening:
+            files = {str(needed.plan.id): list(map(ShuffleFile.of, needed.wins())) for needed in stage.needs}
+            names = " ".join(f"{id} {file.attempt.token}" for id, listed in files.items() for file in listed)
+            self._open[stage] = hashlib.blake2b(names.encode(), digest_size=6).hexdigest() if files else ""
+            self._due |= dict.fromkeys(filter(self._needs_attempt, stage.tasks))
+            if files:
+                yield ListInputs(self._open[stage], files)
+        yield from self._discards()
+
+    def _discards(self) -> Iterator[Discard]:
+        """A stage's files go once every step that reads them is done. Until then, one lost file costs one task."""
+        unfinished = {stage.plan.id.step for stage in self.state.stages if not stage.complete}
+        for stage in self.state.stages:
+            is_spent = stage.readers and unfinished.isdisjoint(reader.plan.id.step for reader in stage.readers)
+            if not is_spent:
+                self._discarded.discard(stage)
+            elif stage not in self._discarded:
+                self._discarded.add(stage)
+                yield Discard(list(map(ShuffleFile.of, stage.wins())))
 
     def _revocations(self, now: float) -> Iterator[Revoke]:
-        """An attempt that a rival has beaten needs none: it learns of that when it next renews its lease."""
+        """End attempts that are void or lost. One that a rival has beaten learns so when it next renews its lease."""
         expired = {}
-        for name, attempts in self.state.running.items():
-            task = self.state.tasks[name]
+        for id, attempts in self.state.running.items():
+            task = self.state.tasks[id]
             for token, running in attempts.items():
-                if running.attempt.offer.epoch != task.phase.epoch:
+                if running.attempt.offer.epoch != task.stage.epoch:
                     yield Revoke(running.attempt, lost=False)
                 elif running.progress is None:
                     expired[token] = self._expired.get(token, now)
@@ -159,7 +152,7 @@ class Scheduler:
         limits, health = self.state.limits, self.state.health
         for task in list(self._due):
             if retries := task.retries:
-                if failure := retries.verdict(task.id, limits, health.excused(retries.failed_on)):
+                if failure := retries.verdict(str(task.id), limits, health.excused(retries.failed_on)):
                     yield Fail(failure)
                     return
                 if now < retries.not_before:
@@ -182,28 +175,28 @@ class Scheduler:
                 del offers[task]
                 yield self._propose(task, waiting.since, now, waiting.proposal.offer.backup)
 
-    def _backups(self, phase: Phase, now: float) -> Iterator[Propose]:
+    def _backups(self, now: float) -> Iterator[Propose]:
         """Once nothing but backups waits, a straggler gets another attempt."""
         if self._due or any(
             not each.proposal.offer.backup for each in chain(self._public.values(), self._reserved.values())
         ):
             return
-        for task in backups.stragglers(self.state, phase, now):
+        for task in (task for stage in self._open for task in backups.stragglers(self.state, stage, now)):
             if task not in self._public and task not in self._reserved:
                 yield self._propose(task, now, now, backup=True)
 
     def _propose(self, task: Task, since: float, now: float, backup: bool = False) -> Propose:
         retries, health = task.retries or _NO_RETRIES, self.state.health
         offer = Offer(
-            task.id,
-            task.attempts + 1,
-            task.fence,
-            task.phase.epoch,
-            self._inputs,
-            backup,
-            retries.per_record,
-            tuple(sorted(retries.suspects)),
-            tuple(sorted(retries.crashing_records)),
+            task=task.id,
+            number=task.attempts + 1,
+            replaces=task.last_winner,
+            epoch=task.stage.epoch,
+            inputs=self._open[task.stage],
+            backup=backup,
+            per_record=retries.per_record,
+            suspects=tuple(sorted(retries.suspects)),
+            crashing_records=tuple(sorted(retries.crashing_records)),
         )
         ready_lists: tuple[str, ...] = (ANY,)
         if backup or (retries.failed_on and now < retries.anywhere_after):

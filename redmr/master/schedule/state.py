@@ -1,12 +1,13 @@
 """A job's state: a fold over its history, so that any master that reads the history arrives at the same one."""
 
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from redmr.master.schedule.retries import RetryState
 from redmr.master.schedule.workers import WorkerHealth
-from redmr.protocol.plan import Limits, PhasePlan, Plan
+from redmr.protocol.ids import AttemptId, StageId, TaskId
+from redmr.protocol.plan import Limits, Plan, Stage
 from redmr.protocol.wire import Ended, Ending, Running
 
 _PEERS = 200  # finished tasks that a straggler is compared with
@@ -14,24 +15,26 @@ _PEERS = 200  # finished tasks that a straggler is compared with
 
 @dataclass(slots=True, eq=False)
 class Task:
-    id: str
-    phase: "Phase"
+    id: TaskId
+    stage: "StageState"
     hosts: tuple[str, ...] = ()
     win: Ended | None = None
     lost_digest: str | None = None  # of a winner whose file is gone, while later tasks still rest on it
-    fence: str = ""  # the token that Redis holds as its last winner
+    last_winner: str = ""  # the token that Redis holds as its winner
     attempts: int = 0
     retries: RetryState | None = None
 
 
 @dataclass(eq=False)
-class Phase:
-    plan: PhasePlan
+class StageState:
+    plan: Stage
+    needs: list["StageState"]
+    readers: list["StageState"] = field(default_factory=list)
     tasks: list[Task] = field(default_factory=list)
     epoch: int = 0  # goes up when its input changes, which voids every attempt made on the old input
     done: int = 0
     totals: Counter[str] = field(default_factory=Counter)  # of the winners' reports
-    counters: Counter[str] = field(default_factory=Counter)
+    counters: defaultdict[int, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))  # by step
     recent: deque[Ended] = field(default_factory=lambda: deque(maxlen=_PEERS))
 
     @property
@@ -49,20 +52,24 @@ class Phase:
                 self.totals["bytes_in"] += sign * report.bytes_in
                 self.totals["bytes_out"] += sign * report.bytes_out
                 self.totals["skipped"] += sign * report.skipped
-                for name, amount in report.counters.items():
-                    self.counters[name] += sign * amount
+                for step, counters in report.counters.items():
+                    for name, amount in counters.items():
+                        self.counters[step][name] += sign * amount
         task.win = win
 
 
 class JobState:
     def __init__(self, plan: Plan, inherited: Iterable[Ended] = ()) -> None:
         self.limits: Limits = plan.limits
-        self.phases = [Phase(phase) for phase in plan.phases]
-        for phase in self.phases:
-            hosts = plan.hosts if phase.plan.name == "map-0" else {}
-            phase.tasks = [Task(phase.plan.task_id(n), phase, hosts.get(n, ())) for n in range(phase.plan.tasks)]
-        self.tasks = {task.id: task for phase in self.phases for task in phase.tasks}
-        self.running: dict[str, dict[str, Running]] = {}  # by task, then by token
+        stages: dict[StageId, StageState] = {}
+        for planned in plan.stages:
+            stage = stages[planned.id] = StageState(planned, [stages[id] for id in planned.needs])
+            stage.tasks = [Task(planned.id.task(n), stage, _hosts(plan, planned, n)) for n in range(planned.tasks)]
+            for needed in stage.needs:
+                needed.readers.append(stage)
+        self.stages = list(stages.values())  # each after those that it needs
+        self.tasks = {task.id: task for stage in self.stages for task in stage.tasks}
+        self.running: dict[TaskId, dict[str, Running]] = {}  # by task, then by token
         self.health = WorkerHealth()
         self.tally: Counter[str] = Counter()  # attempts, backups, failures, resumed, and where maps ran
         self.milliseconds = [0, 0, 0, 0]
@@ -71,23 +78,25 @@ class JobState:
         self.last_skipper: Ended | None = None
         for win in inherited:
             task = self.tasks[win.attempt.task]
-            task.phase.set_win(task, win)
+            task.stage.set_win(task, win)
             self.tally["resumed"] += 1
             self.last_skipper = win if win.report.skipped else self.last_skipper
 
     @property
-    def frontier(self) -> Phase | None:
-        """The earliest phase with work to do."""
-        return next((phase for phase in self.phases if not phase.complete), None)
-
-    @property
     def skipped(self) -> int:
-        return sum(phase.totals["skipped"] for phase in self.phases)
+        return sum(stage.totals["skipped"] for stage in self.stages)
+
+    def ready(self) -> list[StageState]:
+        """The stages whose inputs are all done, and theirs in turn."""
+        ready: list[StageState] = []
+        for stage in self.stages:
+            if all(needed.complete and needed in ready for needed in stage.needs):
+                ready.append(stage)
+        return ready
 
     def checkpoint(self) -> list[Ended]:
-        """The wins that another run may rest on: none past a gap, which could be filled with other data."""
-        end = self.phases.index(frontier) + 1 if (frontier := self.frontier) else None
-        return [win for phase in self.phases[:end] for win in phase.wins()]
+        """The wins that another run may rest on: none below an unfinished task, which could yet give other data."""
+        return [win for stage in self.ready() for win in stage.wins()]
 
     def observe(self, running: Iterable[Running]) -> None:
         self.running = {}
@@ -105,8 +114,8 @@ class JobState:
         self.tally["attempts"] += 1
         self.tally["backups"] += attempt.offer.backup
         if result is Ending.DONE:
-            task.fence = attempt.token
-        if attempt.offer.epoch != task.phase.epoch or task.win or result is Ending.STOPPED:
+            task.last_winner = attempt.token
+        if attempt.offer.epoch != task.stage.epoch or task.win or result is Ending.STOPPED:
             return task
         if result is Ending.DONE:
             self._won(task, ended)
@@ -121,9 +130,9 @@ class JobState:
 
     def _won(self, task: Task, win: Ended) -> None:
         if task.lost_digest not in (None, win.report.digest):
-            self._start_over_after(task.phase)
-        task.phase.set_win(task, win)
-        task.phase.recent.append(win)
+            self._start_over_after(task.stage)
+        task.stage.set_win(task, win)
+        task.stage.recent.append(win)
         task.lost_digest = None
         self.health.won(win)
         self.version += 1
@@ -133,22 +142,30 @@ class JobState:
         if task.hosts:
             self.tally[self.health.locality(win.attempt.worker, task.hosts)] += 1
 
-    def _lose(self, names: Iterable[str]) -> None:
-        for name in names:
-            task = self.tasks[name.partition(".")[0]]
-            if task.win and task.win.attempt.name == name:
+    def _lose(self, attempts: Iterable[AttemptId]) -> None:
+        for attempt in attempts:
+            task = self.tasks[attempt.task]
+            if task.win and task.win.attempt.id == attempt:
                 task.lost_digest = task.win.report.digest
                 task.retries = task.retries or RetryState()
                 task.retries.files_lost += 1
-                task.phase.set_win(task, None)
+                task.stage.set_win(task, None)
                 self.rewinds += 1
                 self.version += 1
 
-    def _start_over_after(self, changed: Phase) -> None:
+    def _start_over_after(self, changed: StageState) -> None:
         """A task gave other data the second time, so whatever may have read the first is void."""
-        for phase in self.phases[self.phases.index(changed) + 1 :]:
-            phase.epoch += 1
-            for task in phase.tasks:
-                phase.set_win(task, None)
-                task.lost_digest = task.retries = None
+        void = {changed}
+        for stage in self.stages:
+            if not void.isdisjoint(stage.needs):
+                void.add(stage)
+                stage.epoch += 1
+                for task in stage.tasks:
+                    stage.set_win(task, None)
+                    task.lost_digest = task.retries = None
         self.rewinds += 1
+
+
+def _hosts(plan: Plan, stage: Stage, index: int) -> tuple[str, ...]:
+    split = stage.split_of(index) if plan.hosts and stage.id.kind == "map" else None
+    return () if split is None else plan.hosts.get(split, ())

@@ -3,8 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from redmr.master.schedule.state import JobState, Phase
-from redmr.protocol.plan import Plan
+from msgspec.structs import replace
+
+from redmr.master.schedule.state import JobState, StageState
+from redmr.protocol.ids import TaskId
+from redmr.protocol.plan import Plan, Stage
 from redmr.protocol.status import PhaseStatus, Skew, Status, StepStatus, Tasks
 from redmr.protocol.wire import ACTIVITIES, Running
 
@@ -15,24 +18,26 @@ _SKEWED_BYTES = 100_000  # below this, skew costs nothing
 
 def summarise(plan: Plan, state: JobState, started: float, now: float) -> Status:
     running = [each for attempts in state.running.values() for each in attempts.values()]
-    ahead: dict[str, Running] = {}  # each unfinished task's furthest attempt
+    ahead: dict[TaskId, Running] = {}  # each unfinished task's furthest attempt
     for each in sorted(running, key=lambda each: each.progress.fraction if each.progress else 0):
         if not state.tasks[each.attempt.task].win:
             ahead[each.attempt.task] = each
-    steps = [Counter(dict.fromkeys((*_AUTOMATIC, "skipped_records"), 0)) for _ in range(plan.phases[-1].step + 1)]
+    step_count = sum(len(stage.chained) + (stage.id.kind == "map") for stage in plan.stages)
+    steps = [Counter(dict.fromkeys((*_AUTOMATIC, "skipped_records"), 0)) for _ in range(step_count)]
     phases = []
     skew: list[Skew] = []
-    for phase in state.phases:
-        own = [each for name, each in ahead.items() if state.tasks[name].phase is phase]
-        steps[phase.plan.step].update(phase.counters, skipped_records=phase.totals["skipped"])
-        phases.append(_phase_status(phase, own))
-        skew += _skew(phase, own) if phase.plan.kind == "reduce" else []
+    for stage in state.stages:
+        own = [each for id, each in ahead.items() if state.tasks[id].stage is stage]
+        for step, counters in stage.counters.items():
+            steps[step].update(counters)
+        phases.append(_stage_status(stage, own))
+        skew += _skew(stage, own) if stage.plan.id.kind == "reduce" else []
     totals: Counter[str] = Counter()
     for counters in steps:
         totals.update(counters)
     tasks = Tasks(
         total=len(state.tasks),
-        done=sum(phase.done for phase in state.phases),
+        done=sum(stage.done for stage in state.stages),
         running=len(ahead),
         attempts=state.tally["attempts"] + len(running),
         backups=state.tally["backups"] + sum(each.attempt.offer.backup for each in running),
@@ -58,26 +63,50 @@ def summarise(plan: Plan, state: JobState, started: float, now: float) -> Status
     )
 
 
-def _phase_status(phase: Phase, running: list[Running]) -> PhaseStatus:
-    progress = [each.progress for each in running if each.progress]
-    return PhaseStatus(
-        kind=phase.plan.kind,
-        step=phase.plan.step,
-        total=len(phase.tasks),
-        done=phase.done,
-        running=len(running),
-        fraction=(phase.done + sum(each.fraction for each in progress)) / len(phase.tasks),
-        bytes_in=phase.totals["bytes_in"] + round(sum(each.fraction * each.bytes_in for each in progress)),
-        bytes_out=phase.totals["bytes_out"],
+def before_start(plan: Plan, now: float) -> Status:
+    """Without a JobState, which takes long to make for a large job."""
+    run, tasks = plan.run, Tasks(total=sum(stage.tasks for stage in plan.stages))
+    return Status(
+        id=run.id,
+        name=run.name,
+        output=run.output,
+        store=run.store,
+        started=now,
+        updated=now,
+        tasks=tasks,
+        phases=list(map(_unstarted, plan.stages)),
+        command=plan.command,
     )
 
 
-def _skew(phase: Phase, running: list[Running]) -> Iterator[Skew]:
-    sizes = [(win.report.bytes_in, win.attempt) for win in phase.wins()] if phase.done else []
+def _unstarted(stage: Stage) -> PhaseStatus:
+    return PhaseStatus(
+        kind=stage.id.kind,
+        step=stage.id.step,
+        total=stage.tasks,
+        reads_input=stage.id.kind == "map" and stage.split_of(0) is not None,
+        writes_output=stage.sink == "output",
+    )
+
+
+def _stage_status(stage: StageState, running: list[Running]) -> PhaseStatus:
+    progress = [each.progress for each in running if each.progress]
+    return replace(
+        _unstarted(stage.plan),
+        done=stage.done,
+        running=len(running),
+        fraction=(stage.done + sum(each.fraction for each in progress)) / len(stage.tasks),
+        bytes_in=stage.totals["bytes_in"] + round(sum(each.fraction * each.bytes_in for each in progress)),
+        bytes_out=stage.totals["bytes_out"],
+    )
+
+
+def _skew(stage: StageState, running: list[Running]) -> Iterator[Skew]:
+    sizes = [(win.report.bytes_in, win.attempt) for win in stage.wins()] if stage.done else []
     sizes += [(each.progress.bytes_in, each.attempt) for each in running if each.progress and each.progress.bytes_in]
     if len(sizes) > 1:
         total = sum(size for size, _ in sizes)
         largest, attempt = max(sizes, key=lambda entry: entry[0])
         others = max((total - largest) / (len(sizes) - 1), 1)
         if largest > max(_SKEWED * others, _SKEWED_BYTES):
-            yield Skew(attempt.task, attempt.name, round(largest / others, 1))
+            yield Skew(str(attempt.task), str(attempt.id), round(largest / others, 1))

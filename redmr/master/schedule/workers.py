@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from redmr import settings
+from redmr.protocol.ids import TaskId
 from redmr.protocol.instructions import ANY, place_ready_list, worker_ready_list
 from redmr.protocol.wire import Ended, Ending, WorkerInfo
 
@@ -12,9 +13,9 @@ _MAX_READY_LISTS = 8  # workers to whom one task is offered by name
 
 
 @dataclass(slots=True)
-class _Record:
+class _Conduct:
     has_won: bool = False
-    failed_tasks: set[str] = field(default_factory=set)  # since its last win
+    failed_tasks: set[TaskId] = field(default_factory=set)  # since its last win
     last_failure: Ended | None = None
 
     @property
@@ -30,7 +31,7 @@ class WorkerHealth:
         self._known: dict[str, WorkerInfo] = {}
         self._zones: dict[str, str] = {}  # by host
         self._places: set[str] = set()
-        self._records: dict[str, _Record] = {}
+        self._records: dict[str, _Conduct] = {}
         self._last_win = 0.0
 
     def observe(self, workers: Iterable[WorkerInfo]) -> None:
@@ -40,23 +41,23 @@ class WorkerHealth:
         self._places = {place for worker in self.live.values() for place in (worker.host, worker.zone)}
 
     def won(self, win: Ended) -> None:
-        self._records[win.attempt.worker] = _Record(has_won=True)
+        self._records[win.attempt.worker] = _Conduct(has_won=True)
         self._last_win = win.at
 
     def failed(self, ended: Ended) -> None:
         # When nobody can reach the store, that says nothing about this worker.
         if ended.outcome.result is not Ending.OUTAGE or self._last_win > ended.attempt.started:
-            record = self._records.setdefault(ended.attempt.worker, _Record())
+            record = self._records.setdefault(ended.attempt.worker, _Conduct())
             record.failed_tasks.add(ended.attempt.task)
             record.last_failure = ended
 
     def review(self, now: float) -> None:
-        """A worker that fails task after task sits out for a while, provided that another is doing fine."""
+        """A worker that fails task after task gets no task for a while, provided that another is doing fine."""
         failing = {name: record.last_failure for name, record in self._records.items() if record.failing}
-        benched = {name: last for name, last in failing.items() if last and now < last.at + settings.SET_ASIDE_FOR}
-        if benched and any(not self._records.get(name, _Record()).failed_tasks for name in self.live):
-            self.set_aside = frozenset(benched)
-            self.ever_set_aside |= {name: last.outcome.reason for name, last in benched.items()}
+        resting = {name: last for name, last in failing.items() if last and now < last.at + settings.SET_ASIDE_FOR}
+        if resting and any(not self._records.get(name, _Conduct()).failed_tasks for name in self.live):
+            self.set_aside = frozenset(resting)
+            self.ever_set_aside |= {name: last.outcome.reason for name, last in resting.items()}
         else:
             self.set_aside = frozenset()
 
@@ -84,10 +85,11 @@ class WorkerHealth:
         return tuple(map(worker_ready_list, names[:_MAX_READY_LISTS]))
 
     def ready_lists_near(self, hosts: tuple[str, ...], waited: float) -> tuple[str, ...]:
-        """The preferred hosts, after a wait their zones too, and after another anyone. Nobody waits for the absent."""
+        """The preferred hosts, after a wait their zones too, and after another anyone."""
         ready_lists: list[str] = []
         for places in (hosts, sorted({self._zones[host] for host in hosts if host in self._zones})):
             ready_lists += map(place_ready_list, places)
+            # There is no wait for a place that has no worker.
             if self._places.intersection(places) or (places and not self.live):
                 if waited < settings.LOCALITY_WAIT:
                     return tuple(ready_lists)

@@ -1,0 +1,69 @@
+"""Running the scripts in lua/. Each is one atomic transition, and gets the keys declared here as the table `keys`."""
+
+import hashlib
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import redis
+
+from redmr.ledger.keys import Keys
+
+_DEMAND = ("unfinished", "demand")
+_ENDING_AN_ATTEMPT = ("running", "winners", "tasks", "history")
+
+# The names are those in keys.py. `lease` is the lease of the attempt that the call is about.
+KEYS = {
+    "acquire": ("job", "master"),
+    "cancel": ("job", "wake"),
+    "claim": ("job", "offers", "attempts", "running", "winners", "tasks", "aside", "any_ready_list", "lease"),
+    "commit": ("job", "offers", "wake", "lease", *_ENDING_AN_ATTEMPT),
+    "create": ("job", "master", "jobs", *_DEMAND),
+    "finish": (
+        *("job", "jobs", "master", "offers", "attempts", "aside", "ready_lists", "any_ready_list", "wake", "tickets"),
+        *_ENDING_AN_ATTEMPT,
+        *_DEMAND,
+    ),
+    "heartbeat": ("workers", "seen", "jobs", *_DEMAND),
+    "hold": ("job", "master"),
+    "join": ("job", "wake"),
+    "list_tasks": ("job", "tasks"),
+    "offer": ("job", "offers", "attempts", "winners", "tasks", "ready_lists"),
+    "read": ("job", "history", "running", "wake", "tickets", "queue", "any_ready_list", "workers", "seen"),
+    "recall": ("job", "offers", "ready_lists"),
+    "release": ("job", "master"),
+    "renew": ("job", "running", "winners", "tasks", "lease"),
+    "report": ("job", *_DEMAND),
+    "revoke": ("job", "wake", "lease", *_ENDING_AN_ATTEMPT),
+    "set_aside": ("job", "aside"),
+    "unreadable": ("job",),
+}
+
+# Refusals that pass. They are told by their text, since Redis 6.2 wraps a script's errors in words of its own.
+_PASSING = re.compile(r"READONLY|read only replica|NOREPLICAS|MISCONF|BUSY |maxmemory|LOADING")
+_LUA = Path(__file__).parent / "lua"
+
+
+def call(connection: redis.Redis, name: str, keys: Keys, *arguments: Any, token: str = "") -> Any:
+    """Run lua/<name>.lua. `token` says whose lease it means."""
+    source, digest = _script(name)
+    wanted = [keys.lease(token) if each == "lease" else getattr(keys, each) for each in KEYS[name]]
+    try:
+        try:
+            return connection.evalsha(digest, len(wanted), *wanted, *arguments)
+        except redis.exceptions.NoScriptError:
+            return connection.eval(source, len(wanted), *wanted, *arguments)
+    except redis.ResponseError as error:
+        if not _PASSING.search(str(error)):
+            raise
+        # After a failover the server's name may lead elsewhere, while the sockets still lead to the old one.
+        connection.connection_pool.disconnect(inuse_connections=False)
+        raise redis.ConnectionError(str(error)) from None
+
+
+@cache
+def _script(name: str) -> tuple[str, str]:
+    table = ", ".join(f"{key} = KEYS[{number}]" for number, key in enumerate(KEYS[name], 1))
+    source = f"local keys = {{{table}}}\n" + (_LUA / "prelude.lua").read_text() + (_LUA / f"{name}.lua").read_text()
+    return source, hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()

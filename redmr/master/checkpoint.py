@@ -1,0 +1,112 @@
+"""What a master keeps in the store while its job runs: the live mark, the checkpoint and the lists of inputs."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+
+from redmr import settings, store
+from redmr.errors import RedmrError, StoreError
+from redmr.master.schedule.state import JobState
+from redmr.output import contents, manifest
+from redmr.protocol.instructions import Discard, ListInputs
+from redmr.protocol.plan import Plan, Run
+from redmr.protocol.status import Status
+from redmr.protocol.wire import Ended
+from redmr.store import workspace
+from redmr.store.outage import through_store_outage
+from redmr.store.workspace import Workspace
+from redmr.system.threads import every, logged
+
+_SAVE_EVERY = 0.2
+_WINS_PER_SECOND = 5000  # a checkpoint holds every win, so a large job's is written less often
+
+
+class Checkpointer:
+    def __init__(self, run: Run) -> None:
+        self.space = Workspace(run)
+        self.is_fenced = False  # or its work files have been deleted
+        self._lock = threading.Lock()
+        self._closed = False
+        self._unsaved: list[Ended] | None = None
+        self._noted_version, self._next_note, self._next_touch = 0, 0.0, 0.0
+
+    def load(self) -> tuple[Plan, list[Ended]]:
+        """The plan, and the wins that the run inherited."""
+        if not (plan := self.space.read_plan()):
+            hint = "; a local path works only if every worker has it mounted" if store.is_local(self.space.home) else ""
+            raise StoreError(f"cannot see the job's files in {self.space.root}{hint}")
+        return plan, self.space.saved_wins(self.space.inherited)
+
+    @contextmanager
+    def in_background(self) -> Iterator[None]:
+        """Keep the mark fresh and the checkpoint current on a thread, so that a slow store holds up no decision."""
+        with every(_SAVE_EVERY, self._refresh):
+            yield
+        if not self._closed:
+            self._delete_late_writes()
+
+    def note(self, state: JobState, at_once: bool = False) -> None:
+        """Take the state's wins for the next checkpoint."""
+        if state.version != self._noted_version and (at_once or time.monotonic() >= self._next_note):
+            self._unsaved = wins = state.checkpoint()
+            self._noted_version = state.version
+            self._next_note = time.monotonic() + len(wins) / _WINS_PER_SECOND
+
+    def carry_out(self, instruction: ListInputs | Discard, state: JobState) -> None:
+        self.note(state, at_once=True)
+        if isinstance(instruction, ListInputs):
+            through_store_outage(lambda: workspace.save(self.space.inputs(instruction.name), instruction.files))
+            return
+        with self.trying_to("delete files that it has done with"):  # what stays goes with the rest, at the end
+            with self._lock:
+                self._save()
+            store.at(self.space.scratch).remove(map(self.space.shuffle_file, instruction.files))
+
+    def give_up(self, status: Status, state: JobState | None = None) -> Status:
+        """Leave the run ready to be resumed."""
+        self.close()
+        if state:
+            self.note(state, at_once=True)
+        with self.trying_to("save its checkpoint"):
+            if self.space.exists():
+                self._save()
+                workspace.save(self.space.status, status)
+                store.at(self.space.live).remove([self.space.live])
+        self._delete_late_writes()
+        return status
+
+    def close(self) -> None:
+        """Nothing is written in the background after this."""
+        with self._lock:
+            self._closed = True
+
+    def trying_to(self, action: str) -> AbstractContextManager[None]:
+        """For what a job can succeed without: a fault is logged."""
+        return logged(f"job {self.space.run.id}: cannot {action}", RedmrError, OSError)
+
+    def _refresh(self) -> None:
+        with self._lock:
+            due = time.monotonic() >= self._next_touch
+            if self._closed or not (due or self._unsaved is not None):
+                return
+            with self.trying_to("mark the run as live"):
+                self.is_fenced = not self.space.has_permit()
+                if due and not self.is_fenced:
+                    contents.touch(self.space)
+                    self._next_touch = time.monotonic() + settings.TOUCH_EVERY
+            if not self.is_fenced:
+                with self.trying_to("save its checkpoint"):
+                    self._save()
+
+    def _save(self) -> None:
+        if (wins := self._unsaved) is not None:
+            self.space.save_wins(self.space.checkpoint, wins)
+            if self._unsaved is wins:
+                self._unsaved = None
+
+    def _delete_late_writes(self) -> None:
+        """A master that woke from a pause may have written work files after they were deleted."""
+        with suppress(RedmrError, OSError):  # one that cannot read the output has written nothing
+            if not self.space.exists() and manifest.read(self.space.run.output):
+                self.space.remove(keep_logs=True)

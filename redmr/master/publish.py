@@ -1,0 +1,51 @@
+"""A master's last duty: to commit the job's output, and tidy up."""
+
+from msgspec.structs import replace
+
+from redmr.errors import DataError, JobFailed
+from redmr.master.checkpoint import Checkpointer
+from redmr.master.naming import pending_commit
+from redmr.output import commit, manifest
+from redmr.output.manifest import Manifest, PendingCommit
+from redmr.protocol.plan import Plan
+from redmr.protocol.status import Status
+from redmr.protocol.wire import Ended
+from redmr.store.outage import through_store_outage
+
+
+class Publisher:
+    def __init__(self, checkpointer: Checkpointer) -> None:
+        self._checkpointer, self._space = checkpointer, checkpointer.space
+
+    def finish_if_committed(self) -> Status | None:
+        """Tidy up after an earlier master of this run, if one committed."""
+        return self._tidy(done) if (done := commit.committed(self._space)) else None
+
+    def publish(self, plan: Plan, wins: list[Ended], status: Status) -> Status:
+        placed: set[str] = set()
+        try:
+            pending = through_store_outage(lambda: _pending(plan, wins, replace(status, state="succeeded")))
+            return self._tidy(through_store_outage(lambda: commit.commit(self._space, pending, plan.baseline, placed)))
+        except (JobFailed, DataError, FileNotFoundError) as error:
+            through_store_outage(lambda: commit.fence(plan.run.output, [self._space]))
+            if done := self.finish_if_committed():  # another master moved the files meanwhile
+                return done
+            if commit.current_run(plan.run.output) != plan.baseline:
+                self._checkpointer.close()
+                self._space.remove()
+            return self._checkpointer.give_up(status.failed(str(error)))
+
+    def _tidy(self, done: Manifest) -> Status:
+        self._checkpointer.close()
+        # The job has succeeded, whatever happens here.
+        with self._checkpointer.trying_to("tidy its output, which `redmr clean` will do"):
+            through_store_outage(lambda: commit.tidy(self._space))
+        return done.status
+
+
+def _pending(plan: Plan, wins: list[Ended], status: Status) -> PendingCommit:
+    """That of an earlier master, if there is one: it may have moved the files that a new one would read."""
+    record = manifest.read_record(plan.run.output)[0]
+    if record and record.pending and record.pending.manifest.run == plan.run.id:
+        return record.pending
+    return pending_commit(plan, wins, status)

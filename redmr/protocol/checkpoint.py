@@ -1,0 +1,70 @@
+"""A finished task as a checkpoint stores it. Unlike the records in `wire`, these must open in every later version."""
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from redmr.protocol.ids import TaskId
+from redmr.protocol.wire import Attempt, Ended, Ending, Offer, Outcome, Report, Written
+
+
+class SavedFile(Struct, frozen=True, kw_only=True, gc=False):
+    folder: str
+    name: str
+    bytes: int
+    records: int
+    schema: str
+    step: int
+
+
+class SavedTask(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    task: str
+    attempt: int
+    token: str
+    worker: str
+    started: float
+    ended: float
+    run: str  # whose work files hold what it wrote
+    digest: str = ""
+    split: str = ""
+    bytes_in: int = 0
+    bytes_out: int = 0
+    counters: dict[int, dict[str, int]] = {}
+    files: tuple[SavedFile, ...] = ()
+    skipped: int = 0
+
+    @classmethod
+    def of(cls, win: Ended) -> "SavedTask":
+        attempt, report = win.attempt, win.report
+        return cls(
+            task=str(attempt.task),
+            attempt=attempt.offer.number,
+            token=attempt.token,
+            worker=attempt.worker,
+            started=attempt.started,
+            ended=win.at,
+            run=report.run,
+            digest=report.digest,
+            split=report.split,
+            bytes_in=report.bytes_in,
+            bytes_out=report.bytes_out,
+            counters=report.counters,
+            files=tuple(SavedFile(**asdict(file)) for file in report.files),
+            skipped=report.skipped,
+        )
+
+    def win(self) -> Ended:
+        if not (task := TaskId.parse(self.task)):
+            raise ValueError(f"{self.task!r} is not a task")
+        report = Report(
+            run=self.run,
+            digest=self.digest,
+            split=self.split,
+            bytes_in=self.bytes_in,
+            bytes_out=self.bytes_out,
+            counters=self.counters,
+            files=tuple(Written(**asdict(file)) for file in self.files),
+            skipped=self.skipped,
+        )
+        offer = Offer(task=task, number=self.attempt)
+        attempt = Attempt(token=self.token, worker=self.worker, slot=0, started=self.started, offer=offer)
+        return Ended(attempt=attempt, at=self.ended, outcome=Outcome(Ending.DONE, report=report))

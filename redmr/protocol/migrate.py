@@ -1,0 +1,79 @@
+"""Reading what any release stored. Older forms are brought up to date here, and nowhere else."""
+
+from typing import Any
+
+import msgspec
+
+from redmr.protocol.checkpoint import SavedFile, SavedTask
+from redmr.protocol.ids import StageId, TaskId
+from redmr.protocol.plan import Plan, Stage
+from redmr.protocol.status import Status
+from redmr.protocol.wire import Ended
+
+
+def plan(stored: dict[str, Any]) -> Plan:
+    if "phases" in stored:
+        stored = stored | {"stages": msgspec.to_builtins(_stages_of_version_1(stored["phases"]))}
+    return msgspec.convert(stored, Plan, str_keys=True)
+
+
+def wins(stored: list[Any]) -> list[Ended]:
+    saved = (
+        _task_of_version_1(each) if isinstance(each, list) else msgspec.convert(each, SavedTask, str_keys=True)
+        for each in stored
+    )
+    return [task.win() for task in saved]
+
+
+def status(stored: dict[str, Any]) -> Status:
+    found = msgspec.convert(stored, Status)
+    if found.phases and not any(phase.writes_output for phase in found.phases):  # 0.1.0, whose phases were a line
+        found.phases[-1].writes_output = True
+        next(phase for phase in found.phases if phase.kind == "map").reads_input = True
+    return found
+
+
+def _stages_of_version_1(phases: list[dict[str, Any]]) -> list[Stage]:
+    """A line of phases, of which the first step's read the splits and the last wrote the output."""
+    ids = {f"{phase['kind']}-{phase['step']}": StageId(phase["kind"], phase["step"]) for phase in phases}
+    tasks = {id: phase["tasks"] for id, phase in zip(ids.values(), phases)}
+    stages = []
+    for id, phase in zip(tasks, phases):
+        reads, reducers = [ids[name] for name in phase["reads"]], tasks.get(StageId("reduce", id.step), 0)
+        shuffles = reducers and id.kind in ("map", "merge")
+        stages.append(
+            Stage(
+                id=id,
+                tasks=phase["tasks"],
+                splits=(0, tasks[StageId("map", 0)] if id.step == 0 and id.kind in ("sample", "map") else 0),
+                reads=tuple(each for each in reads if each.kind != "sample"),
+                bounds=next((each for each in reads if each.kind == "sample"), None),
+                sink="output" if phase is phases[-1] else "shuffle" if shuffles else "pairs",
+                reducers=reducers,
+            )
+        )
+    return stages
+
+
+def _task_of_version_1(stored: list[Any]) -> SavedTask:
+    """Arrays, in the order of that version's fields."""
+    (token, worker, _, started, (name, number, *_)), ended, (_, report, *_) = stored
+    run, digest, bytes_in, bytes_out, counters, _, files, skipped = report
+    if not (task := TaskId.parse(name)):
+        raise ValueError(f"{name!r} is not a task")
+    file_fields = ("folder", "name", "bytes", "records", "schema")
+    return SavedTask(
+        task=name,
+        attempt=number,
+        token=token,
+        worker=worker,
+        started=started,
+        ended=ended,
+        run=run,
+        digest=digest,
+        bytes_in=bytes_in,
+        bytes_out=bytes_out,
+        counters={task.step: counters | {"skipped_records": skipped}},
+        files=tuple(SavedFile(**dict(zip(file_fields, file)), step=task.step) for file in files),
+        skipped=skipped,
+    )
