@@ -84,7 +84,7 @@ def master_at_scale(bench: Bench) -> None:
             for worker in workers:
                 worker.join()
             views = Views(fleet, explainer(SessionOptions()))
-            views.job(run.id, whole=True)
+            views.job(run.id, whole_history=True)
             began = time.perf_counter()
             render("job.html", views.job(run.id))
             page = time.perf_counter() - began

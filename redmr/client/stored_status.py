@@ -12,7 +12,7 @@ from redmr.store.workspace import Workspace
 
 
 def status_in_store(output: str) -> Status:
-    """The latest job of an output folder, from its files alone."""
+    """The status of the latest job that wrote, or is writing, to `output`."""
     runs = [contents.describe(output, run_id) for run_id in workspace.run_ids(output)]
     statuses = [status for run in runs if (status := _unfinished(run))]
     if done := manifest.read(output):

@@ -1,4 +1,4 @@
-"""A job's history, boiled down as it arrives, so that a page costs the same for 200,000 tasks as for 200."""
+"""A job's history, summarised as it arrives, so that a page costs the same for 200,000 tasks as for 200."""
 
 from collections import defaultdict, deque
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ _KEPT = 100
 
 @dataclass(slots=True)
 class Bar:
-    """An attempt on the timeline or, once its row is crowded, several in a row that won without incident."""
+    """An attempt on the timeline or, once its row is crowded, several neighbours that each won at the first try."""
 
     attempt: Attempt
     end: float
@@ -28,7 +28,7 @@ class Bar:
         return self.attempt.task.stage
 
     @property
-    def is_plain(self) -> bool:
+    def won_first_try(self) -> bool:
         return self.result == Ending.DONE and self.attempt.offer.number == 1
 
 
@@ -42,7 +42,7 @@ class HistorySummary:
         self.partitions: defaultdict[int, dict[int, int]] = defaultdict(dict)  # by step, then number
         self.positions: defaultdict[TaskId, list[int]] = defaultdict(list)  # in the history, by task
         self.recent: deque[Ended] = deque(maxlen=20)
-        self.notable: deque[Ended] = deque(maxlen=_KEPT)
+        self.notable: deque[Ended] = deque(maxlen=_KEPT)  # failures, retries and backups
         self.logged: deque[Ended] = deque(maxlen=_KEPT)
         self.backed_up: set[TaskId] = set()
         self.lost: defaultdict[str, list[Attempt]] = defaultdict(list)  # by worker
@@ -56,7 +56,7 @@ class HistorySummary:
         row.append(bar := Bar(attempt, ended.at, result))
         if len(row) > _BARS_IN_ROW:
             row[:] = _thinned(row, (ended.at - self._started) / (_BARS_IN_ROW / 4))
-        (self.notable if not bar.is_plain else self.logged if ended.outcome.logged else self.recent).append(ended)
+        (self.notable if not bar.won_first_try else self.logged if ended.outcome.logged else self.recent).append(ended)
         if attempt.offer.backup:
             self.backed_up.add(attempt.task)
         if result is Ending.LOST:
@@ -77,7 +77,7 @@ class HistorySummary:
             self._spread("output", win, win.report.bytes_out)
 
     def _spread(self, series: str, win: Ended, size: int) -> None:
-        """Over the time that the attempt ran."""
+        """Share `size` among the bins of the time that the attempt ran. Bins widen as the job goes on."""
         while (end := (win.at - self._started) / self.bin_seconds) >= _BINS:
             self.bin_seconds *= 2
             for bins in self.bytes.values():
@@ -89,10 +89,16 @@ class HistorySummary:
 
 
 def _thinned(row: list[Bar], span: float) -> list[Bar]:
+    """Join neighbouring first-try wins into bars of up to `span` seconds, and drop the oldest if too many remain."""
     thin = row[:1]
     for bar in row[1:]:
         last = thin[-1]
-        if last.is_plain and bar.is_plain and last.stage == bar.stage and bar.end - last.attempt.started < span:
+        if (
+            last.won_first_try
+            and bar.won_first_try
+            and last.stage == bar.stage
+            and bar.end - last.attempt.started < span
+        ):
             last.end, last.count = bar.end, last.count + bar.count
         else:
             thin.append(bar)

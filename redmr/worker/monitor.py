@@ -1,0 +1,116 @@
+"""Following one attempt in a child: renewing its lease, timing it out and saving its log."""
+
+import re
+import threading
+import time
+
+import msgspec
+
+from redmr import settings
+from redmr.errors import RedmrError
+from redmr.ledger.connection import RedisError
+from redmr.ledger.job import Ledger
+from redmr.protocol.child import Assignment, Beat, Finished
+from redmr.protocol.log import CRASH_DUMP, AttemptLog
+from redmr.protocol.units import show_time
+from redmr.protocol.wire import Attempt, Ending, Outcome, Progress
+from redmr.store import workspace
+from redmr.store.workspace import Workspace
+from redmr.system import threads
+from redmr.worker.process.child import Child, ChildDied
+from redmr.worker.stop_flags import StopFlags
+
+_IMPORT_ALLOWANCE = 120.0  # for a new child, however short the job's task_timeout
+_SAVE_LOG_EVERY = 2.0
+_POLL_EVERY = 0.1
+
+
+class AttemptMonitor:
+    """One attempt, from its start until it has an outcome."""
+
+    def __init__(self, ledger: Ledger, space: Workspace, attempt: Attempt, child: Child, flags: StopFlags) -> None:
+        self._ledger, self._space, self._attempt, self._child, self._flags = ledger, space, attempt, child, flags
+        self._progress, self._log, self._saved = Progress(), AttemptLog(), AttemptLog()
+        self._saver: threading.Thread | None = None
+        self._last_progress = self._last_log_check = time.monotonic()
+        self._next_renewal = self._last_progress + settings.RENEW_EVERY / 2
+        self.child_is_reusable = False
+
+    def run(self) -> Outcome:
+        child = self._child
+        child.send(Assignment(self._space.run, self._attempt))
+        while True:
+            try:
+                answer = child.receive(_POLL_EVERY)
+            except ChildDied as death:
+                return self._died(death)
+            now = time.monotonic()
+            if isinstance(answer, Finished):
+                self._log = answer.log
+                # After a fault of the environment, the next attempt is likelier to succeed in a new process.
+                self.child_is_reusable = answer.outcome.result is not Ending.ENVIRONMENT
+                return answer.outcome
+            if isinstance(answer, Beat):
+                self._progress, self._log.hot_keys, self._last_progress = answer.progress, answer.hot_keys, now
+            elif now - self._last_progress > self._timeout():
+                return self._timed_out()
+            if self._flags.hand_back.is_set() or (now >= self._next_renewal and not self._renew()):
+                return Outcome(Ending.STOPPED)
+            if now > self._last_log_check + _SAVE_LOG_EVERY and not (self._saver and self._saver.is_alive()):
+                self._last_log_check = now
+                if (log := self._current_log()) != self._saved:
+                    self._saver = threads.start(lambda: self._save(log))
+
+    def _timeout(self) -> float:
+        timeout = self._space.run.task_timeout
+        return timeout if self._child.has_answered else max(timeout, _IMPORT_ALLOWANCE)
+
+    def _renew(self) -> bool:
+        """Returns False only if Redis says that the attempt is no longer wanted."""
+        try:
+            renewed = self._ledger.renew(self._attempt, self._progress)
+        except RedisError as error:
+            threads.warn(f"job {self._ledger.id}: cannot renew a task's lease: {error}")
+            self._next_renewal = time.monotonic() + settings.RETRY_EVERY
+            return True
+        self._next_renewal = time.monotonic() + settings.RENEW_EVERY
+        return renewed
+
+    def _timed_out(self) -> Outcome:
+        reason = f"no progress for {show_time(self._space.run.task_timeout)}"
+        self._log.error = f"{reason}; raise `task_timeout`, or call task.progress() during a long record"
+        return Outcome(Ending.TIMEOUT, reason=reason)
+
+    def _died(self, death: ChildDied) -> Outcome:
+        crash_marker = self._child.crash_marker.get()
+        number, self._log.place, record = crash_marker or (0, "", "")
+        frames = re.findall(r'File "(?:\S+/redmr-\w+/job/)?(.+)', self._child.stderr.text().partition(CRASH_DUMP)[2])
+        lines = [f"record: {record}"] if record else []
+        self._log.error = "\n".join([*lines, *(f'File "{frame}' for frame in frames[:1]), str(death)])
+        if death.from_outside:
+            return Outcome(Ending.LOST, reason=str(death))
+        record_unknown = not self._attempt.offer.per_record
+        return Outcome(
+            Ending.CRASH, reason=str(death), records=(number,) if crash_marker else (), record_unknown=record_unknown
+        )
+
+    def _current_log(self) -> AttemptLog:
+        stdout, stderr = self._child.stdout, self._child.stderr
+        if not (stdout.size or stderr.size):
+            return msgspec.structs.replace(self._log)
+        return msgspec.structs.replace(self._log, stdout=stdout.text(), stderr=stderr.text())
+
+    def _save(self, log: AttemptLog) -> None:
+        with threads.logged(f"job {self._ledger.id}: cannot save a task's log", RedmrError, OSError):
+            if self._space.exists():  # saving would create the job's folder on a worker that lacks it
+                workspace.save(self._space.log(self._attempt.id), log)
+                self._saved = log
+
+    def save_log(self) -> bool:
+        """Returns whether the attempt has a log in the store."""
+        if (log := self._current_log()) != self._saved or self._saver:
+            with threads.every(settings.RENEW_EVERY, self._renew):  # the store may be slow
+                if self._saver:
+                    self._saver.join()
+                self._save(log)
+        return self._saved != AttemptLog()
