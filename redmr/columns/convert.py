@@ -7,10 +7,9 @@ the fields "0", "1", ..., dicts a struct with their own keys, and anything else 
 import pickle
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import date, datetime
-from decimal import Decimal
+from datetime import date
 from itertools import chain, repeat
-from operator import countOf, itemgetter, length_hint
+from operator import countOf, itemgetter
 from types import NoneType
 from typing import Any
 
@@ -19,92 +18,12 @@ import pyarrow as pa
 
 from redmr.columns import arrays
 from redmr.columns.arrays import BYTES, FLOAT, INT, STRING, Column
-from redmr.errors import DataError, Misuse, brief
+from redmr.columns.snapshots import Pickled, pickled
 
 PICKLED = pa.struct([("redmr.pickle", BYTES)])
 
 _SCALARS = {str: STRING, bytes: BYTES, int: INT, float: FLOAT, bool: pa.bool_(), date: pa.date32(), NoneType: pa.null()}
 _MAX_FIELDS = 128  # a wider tuple or dict is more likely a collection than a row of fields
-
-
-class Pickled(bytes):
-    """A value that was pickled at its `yield`."""
-
-
-IMMUTABLE = frozenset({*_SCALARS, datetime, Decimal, Pickled})
-FIXED_SIZE = IMMUTABLE - {str, bytes, Pickled}
-_all_immutable = IMMUTABLE.issuperset
-_NOT_FLAT = object()
-
-
-def is_pair(item: Any) -> bool:
-    return isinstance(item, tuple | list) and len(item) == 2
-
-
-def is_missing(item: Any) -> bool:
-    """Whether it is pandas' NaT or NA. They are known by name, so that pandas need not be imported."""
-    return type(item).__name__ in ("NaTType", "NAType")
-
-
-def snapshot(value: Any) -> Any:
-    """The value as it is now, whatever its owner does to it later. Flat containers are copied, to become columns."""
-    if type(value) is not tuple:
-        copy = _flat_copy(value)
-        if copy is not _NOT_FLAT:
-            return copy
-        return None if is_missing(value) else Pickled(_dumps(value))
-    for item in value:  # for a few items, faster than `_all_immutable`
-        if type(item) not in IMMUTABLE:
-            break
-    else:
-        return value
-    items = []
-    for item in value:
-        if type(item) not in IMMUTABLE and (item := _flat_copy(item)) is _NOT_FLAT:
-            return Pickled(_dumps(value))
-        items.append(item)
-    return tuple(items)
-
-
-def snapshot_size(item: Any) -> int:
-    """Roughly the bytes of a key or of a snapshot, whose lists and dicts are flat."""
-    kind = type(item)
-    if kind is list:
-        return 8 * len(item) + sum(map(length_hint, item))
-    if kind is dict:
-        return 8 * len(item) + sum(map(length_hint, item.values())) + sum(map(length_hint, item))
-    if not isinstance(item, tuple):
-        return len(item) if isinstance(item, str | bytes) else 0
-    size = 8 * len(item)
-    for part in item:
-        if type(part) not in FIXED_SIZE:
-            size += len(part) if type(part) is str else snapshot_size(part)
-    return size
-
-
-def _flat_copy(value: Any) -> Any:
-    kind = type(value)
-    if kind is list:
-        return value.copy() if not value or _all_immutable(map(type, value)) else _NOT_FLAT
-    if kind is dict:
-        return value.copy() if _all_immutable(map(type, value.values())) else _NOT_FLAT
-    return value if kind in IMMUTABLE else _NOT_FLAT
-
-
-def _dumps(value: Any) -> bytes:
-    if type(value) is Pickled:
-        return value
-    if hasattr(type(value), "__next__"):
-        raise Misuse("a value cannot be an iterator; write `yield key, list(values)`")
-    try:
-        return pickle.dumps(value, 5)
-    except (pickle.PicklingError, TypeError, AttributeError):
-        import cloudpickle  # for classes from a script or a notebook
-
-        try:
-            return bytes(cloudpickle.dumps(value, 5))
-        except (pickle.PicklingError, TypeError) as error:
-            raise DataError(f"a value must be picklable, and {brief(value)} is not: {error}") from None
 
 
 def to_column(items: Sequence[Any]) -> Column:
@@ -163,7 +82,7 @@ def _pickled_column(items: Sequence[Any]) -> Column:
     if not countOf(map(type, items), Pickled):
         with suppress(pickle.PicklingError, TypeError, AttributeError):
             return from_pickles(arrays.from_bytes(list(map(pickle.dumps, items, repeat(5)))))
-    return from_pickles(arrays.from_bytes(list(map(_dumps, items))))
+    return from_pickles(arrays.from_bytes(list(map(pickled, items))))
 
 
 def from_pickles(pickles: Column) -> Column:

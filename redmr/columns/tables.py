@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from redmr import settings
-from redmr.columns import convert, keys, sparse
+from redmr.columns import convert, key_order, keys, snapshots, sparse
 from redmr.columns.arrays import BYTES, FLOAT, INT, STRING, Column
 from redmr.columns.block import Block
 from redmr.errors import DataError, brief
@@ -133,12 +133,12 @@ def _shape(item: Any) -> Any:
 def _plain_scalar(item: Any) -> Any:
     if isinstance(item, np.generic):
         return item.item() if isinstance(item, np.number | np.bool_) or item != item else item
-    return None if convert.is_missing(item) else item
+    return None if snapshots.is_missing(item) else item
 
 
 def _arrow_ready(items: list[Any]) -> list[Any]:
     """Arrow would turn a number among dates into a date, or True among floats into 1.0, so mixtures are refused."""
-    if not convert.IMMUTABLE.issuperset(map(type, items)):
+    if not snapshots.IMMUTABLE.issuperset(map(type, items)):
         items = list(map(_plain_scalar, items))
     present = [item for item in items if item is not None]
     shapes = set(map(_shape, present))
@@ -155,7 +155,7 @@ def _arrow_ready(items: list[Any]) -> list[Any]:
         fields = {name: iter(_arrow_ready(some)) for name, some in parts.items()}
         ready: Any = ({name: next(fields[name]) for name in row} for row in rows)
     else:
-        lists = [each if isinstance(each, list) else sorted(each, key=keys.encode) for each in present]
+        lists = [each if isinstance(each, list) else sorted(each, key=key_order.encode) for each in present]
         flat = iter(_arrow_ready([part for each in lists for part in each]))
         ready = ([next(flat) for _ in each] for each in lists)
     return [None if item is None else next(ready) for item in items]

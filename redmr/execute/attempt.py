@@ -11,13 +11,13 @@ from redmr import store
 from redmr.columns.frames import Spool
 from redmr.errors import BadPair
 from redmr.execute import faults
-from redmr.execute.bad_records import Guard, RecordFailed
+from redmr.execute.bad_records import RecordFailed, RecordRunner
 from redmr.execute.collector import Sink
 from redmr.execute.crash_marker import CrashMarker
 from redmr.execute.meter import Meter
 from redmr.execute.program import Program
 from redmr.execute.step_run import StepResult, StepRun
-from redmr.execute.work import Work, missing
+from redmr.execute.task_context import TaskContext, missing
 from redmr.protocol.child import Bundle, Finished
 from redmr.protocol.log import AttemptLog
 from redmr.protocol.plan import Plan, Run
@@ -45,19 +45,21 @@ class Executor:
         self.on_error: Callable[[BaseException], None] = lambda error: None
 
     def run(self, attempt: Attempt, tap: Tap | None = None) -> Finished:
-        guard = None
+        runner = None
         try:
             plan, program = self._loaded = self._loaded or self._load()
             stage = plan.stage(attempt.task.stage)
             self.meter = meter = Meter(steps=1 + len(stage.chained))
-            guard = Guard(attempt.offer, plan.limits.skip_bad_records, meter, self._crash_marker)
-            work = Work(program.job, plan, self._space, stage, attempt.task, attempt.offer.inputs, meter, guard)
-            return _finished(work, dict(_run_steps(work, attempt, program, tap)))
+            runner = RecordRunner(attempt.offer, plan.limits.skip_bad_records, meter, self._crash_marker)
+            context = TaskContext(
+                program.job, plan, self._space, stage, attempt.task, attempt.offer.inputs, meter, runner
+            )
+            return _finished(context, dict(_run_steps(context, attempt, program, tap)))
         except InputLost as lost:
             return Finished(Outcome(Ending.INPUT_LOST, lost=lost.attempts), AttemptLog())
         except RecordFailed as failed:
             record = failed.record
-            suspects, cleared = (tuple(guard.new_suspects), tuple(guard.cleared)) if guard else ((), ())
+            suspects, cleared = (tuple(runner.new_suspects), tuple(runner.cleared)) if runner else ((), ())
             blamed = {"records": suspects, "cleared": cleared, "widespread": failed.widespread}
             return self._failure(record.error, record.place, record.record, **blamed)
         except (Exception, SystemExit) as error:
@@ -83,15 +85,17 @@ class Executor:
         return plan, Program(bundle, self._folder, self._import_from)
 
 
-def _run_steps(work: Work, attempt: Attempt, program: Program, tap: Tap | None) -> Iterator[tuple[int, StepResult]]:
+def _run_steps(
+    context: TaskContext, attempt: Attempt, program: Program, tap: Tap | None
+) -> Iterator[tuple[int, StepResult]]:
     """A chained step reads the same frames that a file would have held, so its pairs are those of a task of its own."""
-    steps = (attempt.task.step, *work.stage.chained)
+    steps = (attempt.task.step, *context.stage.chained)
     with ExitStack() as spools:
         before: Spool | None = None
         for step in steps:
-            after = spools.enter_context(closing(Spool(work.job.memory // 8))) if step != steps[-1] else None
+            after = spools.enter_context(closing(Spool(context.job.memory // 8))) if step != steps[-1] else None
             tapped = tap.sink if tap and tap.step == step else None
-            own = replace(work, task=attempt.task.for_step(step))
+            own = replace(context, task=attempt.task.for_step(step))
             yield step, StepRun(own, attempt, program, before, after, tapped).run()
             if tapped:
                 return
@@ -100,18 +104,18 @@ def _run_steps(work: Work, attempt: Attempt, program: Program, tap: Tap | None) 
             before = after
 
 
-def _finished(work: Work, results: dict[int, StepResult]) -> Finished:
+def _finished(context: TaskContext, results: dict[int, StepResult]) -> Finished:
     *_, last = results.values()
     report = Report(
-        run=work.space.run.id,
+        run=context.space.run.id,
         digest=last.digest,
-        split=work.split_digest,
-        bytes_in=work.meter.task_bytes_in or 0,
+        split=context.split_digest,
+        bytes_in=context.meter.task_bytes_in or 0,
         bytes_out=last.bytes_out,
         counters={step: result.counters for step, result in results.items()},
-        milliseconds=work.meter.milliseconds(),
+        milliseconds=context.meter.milliseconds(),
         files=tuple(file for result in results.values() for file in result.files),
         skipped=sum(result.skipped for result in results.values()),
     )
     skips = [shown for result in results.values() for shown in result.shown_skips]
-    return Finished(Outcome(Ending.DONE, report=report), AttemptLog(skipped=skips, hot_keys=work.meter.hot_keys))
+    return Finished(Outcome(Ending.DONE, report=report), AttemptLog(skipped=skips, hot_keys=context.meter.hot_keys))

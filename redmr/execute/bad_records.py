@@ -14,8 +14,8 @@ from traceback import walk_tb
 from typing import Any
 
 from redmr import settings, task
-from redmr.columns.convert import snapshot
 from redmr.columns.keys import plain_key
+from redmr.columns.snapshots import snapshot
 from redmr.errors import DataError, brief, excerpt
 from redmr.execute import faults
 from redmr.execute.collector import Collector, Yielder, as_pair
@@ -23,6 +23,7 @@ from redmr.execute.crash_marker import CrashMarker
 from redmr.execute.meter import Meter
 from redmr.formats.pieces import Records
 from redmr.protocol.wire import Offer
+from redmr.system import effects
 
 _TRIED = 10  # records that must fail alike before the fault is taken to be the code's
 _TRIED_PAIRS = 1000  # of each; a record that gets this far is taken to work
@@ -43,7 +44,7 @@ class RecordFailed(Exception):
         self.record, self.widespread = record, widespread
 
 
-class Guard:
+class RecordRunner:
     """Runs functions over an attempt's records, which it numbers from zero."""
 
     def __init__(self, offer: Offer, allowance: int, meter: Meter, crash_marker: CrashMarker) -> None:
@@ -77,7 +78,7 @@ class Guard:
             return count - length_hint(cursor) - 1
 
         self._meter.probes["pairs"] = lambda: (len(collector.keys), _unread(records.values, index()))
-        called, context = function, task.context
+        called, current = function, effects.current
         if self._per_record or bisect_left(self._watched, first) != bisect_left(self._watched, self._seen):
             called = self._watching(function, first, records, index)
         values = iter(records.values)
@@ -86,19 +87,19 @@ class Guard:
                 collector.call(called, cursor, values)
                 break
             except BaseException as error:
-                context.exit_if_forked(error)
-                if error is context.error and context.record_at_fault:
-                    context.error = None
-                if collector.flushing or context.error or not isinstance(error, Exception | SystemExit):
+                current.exit_if_forked(error)
+                if error is current.error and current.record_at_fault:
+                    current.error = None
+                if collector.flushing or current.error or not isinstance(error, Exception | SystemExit):
                     raise
                 self._failed(first + index(), records, index(), error, collector, function)
-        context.exit_if_forked()
+        current.exit_if_forked()
         self._crash_marker.clear()
-        if context.error:
-            raise context.error
+        if current.error:
+            raise current.error
 
     def finish(self) -> None:
-        if error := task.context.error:
+        if error := effects.current.error:
             raise error
         if self.first_new:
             raise RecordFailed(self.first_new)
@@ -113,7 +114,7 @@ class Guard:
             if number in self._crashing_records:
                 raise DataError("it killed the process, twice")
             if self._per_record:
-                task.context.exit_if_forked()
+                effects.current.exit_if_forked()
                 self._crash_marker.set(number, *_describe(records, index()))
             if number in self._suspects:
                 pairs = _in_isolation(checked(key, value))
@@ -184,7 +185,7 @@ def _fail_alike(function: Yielder, records: Records, index: int, error: BaseExce
     following = slice(index + 1, index + 1 + max(_TRIED - failed, 0))
     for key, value in zip(records.keys[following], records.values[following]):
         try:
-            with task.context.job_code():
+            with effects.current.job_code():
                 deque(islice(function(key, value), _TRIED_PAIRS), 0)
         except (Exception, SystemExit) as other:
             if type(other) is type(error):
@@ -199,26 +200,26 @@ def checked_pair(key: Any, value: Any) -> tuple[Any, Any]:
     try:
         return plain_key(key), snapshot(value)
     except Exception as error:
-        task.context.fail(error, record_at_fault=True)
+        effects.current.fail(error, record_at_fault=True)
         raise
 
 
 def _in_isolation(pairs: Iterator[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
     """All of one record's pairs. Its counts and what it emits elsewhere take effect only if it gets to the end."""
-    context, emitted, kept = task.context, [], []
-    with task.lock:
-        before = own_counters, counters, on_emit = context.own_counters, context.counters, context.on_emit
-        context.own_counters, context.counters = counted = defaultdict[str, int](int), defaultdict[str, int](int)
-        context.on_emit = lambda name, key, value, threaded: emitted.append((name, *checked_pair(key, value), threaded))
+    current, emitted, kept = effects.current, [], []
+    with effects.lock:
+        before = own_counters, counters, on_emit = current.own_counters, current.counters, current.on_emit
+        current.own_counters, current.counters = counted = defaultdict[str, int](int), defaultdict[str, int](int)
+        current.on_emit = lambda name, key, value, threaded: emitted.append((name, *checked_pair(key, value), threaded))
     try:
-        with context.job_code():
+        with current.job_code():
             for pair in pairs:
                 kept.append(pair)
                 task.progress()
     finally:
-        with task.lock:
-            context.own_counters, context.counters, context.on_emit = before
-    with task.lock:
+        with effects.lock:
+            current.own_counters, current.counters, current.on_emit = before
+    with effects.lock:
         for total, added in zip((own_counters, counters), counted):
             for name, amount in added.items():
                 total[name] += amount

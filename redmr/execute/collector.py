@@ -11,8 +11,9 @@ from typing import Any
 from redmr import task
 from redmr.columns.arrays import ones
 from redmr.columns.block import Block
-from redmr.columns.convert import FIXED_SIZE, is_pair, snapshot, snapshot_size, to_column
+from redmr.columns.convert import to_column
 from redmr.columns.keys import key_column
+from redmr.columns.snapshots import FIXED_SIZE, is_pair, snapshot, snapshot_size
 from redmr.errors import Misuse, brief
 
 Sink = Callable[[Block], None]

@@ -8,15 +8,17 @@ from redmr.columns import tables
 from redmr.columns.block import Block
 from redmr.columns.convert import to_column
 from redmr.errors import DataError
-from redmr.execute import command, faults, feeds
+from redmr.execute import faults, input_readers
 from redmr.execute.collector import Collector, Sink, yielding
-from redmr.execute.feeds import Feed, FileFeed, StepFeed
+from redmr.execute.input_readers import FileReader, InputReader, StepReader
 from redmr.execute.meter import READ, USER
-from redmr.execute.work import Work
+from redmr.execute.operators import command
+from redmr.execute.task_context import TaskContext
 from redmr.formats.compression import expansion
 from redmr.formats.pieces import Batch, Records
 from redmr.job.kinds import Command
 from redmr.job.model import Input, Step
+from redmr.system import effects
 
 Read = TypeVar("Read", Records, Batch)
 
@@ -29,7 +31,7 @@ def identity(key: Any, value: Any) -> Iterator[tuple[Any, Any]]:
 
 def call_batch(function: Any, role: str, table: Any, place: str, sink: Sink) -> None:
     try:
-        with task.context.job_code():
+        with effects.current.job_code():
             returned = function(table)
     except Exception as error:
         if isinstance(error, KeyError):
@@ -41,59 +43,59 @@ def call_batch(function: Any, role: str, table: Any, place: str, sink: Sink) -> 
 
 
 class Mapping:
-    def __init__(self, work: Work, sink: Sink) -> None:
-        self._work, self._meter, self._sink = work, work.meter, sink
+    def __init__(self, context: TaskContext, sink: Sink) -> None:
+        self._context, self._meter, self._sink = context, context.meter, sink
         self._collector = Collector(sink)
         self._unflushed = 0
 
-    def run(self, inputs: list[Feed]) -> None:
-        self._meter.bytes_in = sum(feed.size for feed in inputs)
+    def run(self, inputs: list[InputReader]) -> None:
+        self._meter.bytes_in = sum(reader.size for reader in inputs)
         with self._meter.doing(USER):
-            for feed in self._meter.timed(READ, feeds.fetched_ahead(inputs)):
-                task.input_path = feed.path
-                self._map(feed)
+            for reader in self._meter.timed(READ, input_readers.fetched_ahead(inputs)):
+                task.input_path = reader.path
+                self._map(reader)
             self._collector.flush()
         task.input_path = None
         self._meter.counters["map.input_bytes"] += self._meter.bytes_in
 
-    def _map(self, feed: Feed) -> None:
-        own = feed.source if isinstance(feed, FileFeed) else None
-        holder: Input | Step = own if own and (own.mapper or own.batch_mapper) else self._work.step
+    def _map(self, reader: InputReader) -> None:
+        own = reader.input if isinstance(reader, FileReader) else None
+        holder: Input | Step = own if own and (own.mapper or own.batch_mapper) else self._context.step
         mapper = identity if holder.mapper in (None, "identity") else holder.mapper
         if holder.batch_mapper or isinstance(mapper, Command):
             self._collector.flush()  # an earlier input's pairs come first
         if holder.batch_mapper:
-            for batch in self._counted(feed, feed.tables()):
+            for batch in self._counted(reader, reader.tables()):
                 if len(batch.table):
-                    place = f"{feed.path or 'the rows'} from {batch.place}"
+                    place = f"{reader.path or 'the rows'} from {batch.place}"
                     call_batch(holder.batch_mapper, "batch_mapper", batch.table, place, self._sink)
         elif isinstance(mapper, Command):
-            self._map_command(mapper, feed)
-        elif mapper is identity and isinstance(feed, StepFeed):
-            for block, size in self._meter.timed(READ, feed.blocks()):
+            self._map_command(mapper, reader)
+        elif mapper is identity and isinstance(reader, StepReader):
+            for block, size in self._meter.timed(READ, reader.blocks()):
                 self._advance(len(block), size)
                 self._sink(block)
         else:
-            self._map_records(yielding(mapper), feed)
+            self._map_records(yielding(mapper), reader)
 
-    def _map_records(self, mapper: Any, feed: Feed) -> None:
-        for records in self._counted(feed, feed.records()):
-            self._work.guard.run(mapper, records, self._collector)
+    def _map_records(self, mapper: Any, reader: InputReader) -> None:
+        for records in self._counted(reader, reader.records()):
+            self._context.runner.run(mapper, records, self._collector)
             self._unflushed += records.size
             if self._unflushed > _FLUSH_AFTER:
                 self._collector.flush()
                 self._unflushed = 0
 
-    def _map_command(self, mapper: Command, feed: Feed) -> None:
+    def _map_command(self, mapper: Command, reader: InputReader) -> None:
         # As in Hadoop, a file's records come without their offsets.
-        with_keys = not (isinstance(feed, FileFeed) and feed.format.keys_are_positions)
-        step = self._work.step
+        with_keys = not (isinstance(reader, FileReader) and reader.format.keys_are_positions)
+        step = self._context.step
         numeric = (step.combiner or step.reducer) in ("sum", "min", "max")
 
         def lines() -> Iterator[Any]:
-            for records in self._counted(feed, feed.records()):
+            for records in self._counted(reader, reader.records()):
                 if records.problem:
-                    raise DataError(f"{feed.path} at byte {records.keys[0]}: {records.problem}")
+                    raise DataError(f"{reader.path} at byte {records.keys[0]}: {records.problem}")
                 if records.keys:
                     values = to_column(records.originals or records.values)
                     yield command.input_lines(Block(to_column(records.keys), values), with_keys)
@@ -101,8 +103,8 @@ class Mapping:
         for block in command.run(mapper, lines()):
             self._sink(command.as_numbers(block) if numeric else block)
 
-    def _counted(self, feed: Feed, stream: Iterable[Read]) -> Iterator[Read]:
-        ratio = expansion(feed.path or "")
+    def _counted(self, reader: InputReader, stream: Iterable[Read]) -> Iterator[Read]:
+        ratio = expansion(reader.path or "")
         for read in self._meter.timed(READ, stream):
             self._advance(len(read.keys if isinstance(read, Records) else read.table), read.size / ratio)
             yield read

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from operator import length_hint
 from typing import Any, TypeVar
 
-from redmr import task
 from redmr.protocol.wire import Progress
+from redmr.system import effects
 
 T = TypeVar("T")
 
@@ -52,7 +52,7 @@ class Meter:
 
     def pulse(self) -> object:
         probes = [probe() for probe in list(self.probes.values())]
-        return self._moves, length_hint(self._cursor), task.context.beats, probes
+        return self._moves, length_hint(self._cursor), effects.current.beats, probes
 
     def progress(self) -> Progress:
         count = self._count

@@ -13,19 +13,20 @@ from redmr.execute import faults
 from redmr.execute.bad_records import BadRecord, checked_pair
 from redmr.execute.collector import Collector, Sink
 from redmr.execute.meter import WRITE
-from redmr.execute.thread_pairs import ThreadPairs
-from redmr.execute.work import Work
+from redmr.execute.task_context import TaskContext
+from redmr.execute.user_code.thread_pairs import ThreadPairs
 from redmr.formats import cells, parts, registry
 from redmr.job.model import NamedOutput
 from redmr.protocol.wire import Written
+from redmr.system import effects
 
 _SHOWN_SKIPS = 20  # in the attempt's log; all of them are in _skipped/
 _THREADS_SHARE = 8  # pairs from threads are sorted in this fraction of `memory`
 
 
 class Outputs:
-    def __init__(self, work: Work, url: str, local_folder: str, stack: ExitStack) -> None:
-        self._work, self._url, self._local_folder, self._stack = work, url, local_folder, stack
+    def __init__(self, context: TaskContext, url: str, local_folder: str, stack: ExitStack) -> None:
+        self._context, self._url, self._local_folder, self._stack = context, url, local_folder, stack
         self._finishers: list[Callable[[], Written]] = []
         self._named: dict[str, Collector] = {}
         self._from_threads: ThreadPairs | None = None
@@ -45,7 +46,12 @@ class Outputs:
             records, schema = facts()
             own.close()
             return Written(
-                folder=folder, name=name, bytes=counted.size, records=records, schema=schema, step=self._work.task.step
+                folder=folder,
+                name=name,
+                bytes=counted.size,
+                records=records,
+                schema=schema,
+                step=self._context.task.step,
             )
 
         self._finishers.append(finish)
@@ -60,7 +66,7 @@ class Outputs:
         def add(block: Block) -> None:
             nonlocal records
             records += len(block)
-            with self._work.meter.doing(WRITE):
+            with self._context.meter.doing(WRITE):
                 writer.add(block)
 
         return add
@@ -70,19 +76,19 @@ class Outputs:
         try:
             if self._finishing:
                 raise Misuse("task.emit was called after the task's last record, when its outputs are closed")
-            if name not in self._work.job.outputs:
+            if name not in self._context.job.outputs:
                 raise DataError(f"task.emit({name!r}, …): declare it in the job: `outputs: {{{name}: jsonl}}`")
             if from_thread:
-                self._from_threads = self._from_threads or ThreadPairs(self._work.job.memory // _THREADS_SHARE)
+                self._from_threads = self._from_threads or ThreadPairs(self._context.job.memory // _THREADS_SHARE)
                 self._from_threads.add(name, key, value)
             else:
                 (self._named.get(name) or self._open_named(name)).add(key, value)
         except BaseException as error:
-            task.context.fail(error)
+            effects.current.fail(error)
             raise
 
     def _open_named(self, name: str) -> Collector:
-        self._named[name] = Collector(self.part(self._work.job.outputs[name], f"_outputs/{name}"))
+        self._named[name] = Collector(self.part(self._context.job.outputs[name], f"_outputs/{name}"))
         return self._named[name]
 
     def skip(self, record: BadRecord) -> None:
@@ -96,21 +102,21 @@ class Outputs:
             self.shown_skips.append(f"{record.place}: {record.record}\n{error}")
 
     def local_folder(self) -> str:
-        if not task.context.opened:
+        if not effects.current.opened:
             self._stack.callback(shutil.rmtree, self._local_folder, ignore_errors=True)
         return self._local_folder
 
     def finish(self) -> tuple[Written, ...]:
-        with task.lock:
+        with effects.lock:
             self._finishing = True
         for name, key, value in self._from_threads or ():
             (self._named.get(name) or self._open_named(name)).add(key, value)
         for collector in self._named.values():
             collector.flush()
-        for _, file in task.context.opened:
+        for _, file in effects.current.opened:
             file.close()
         written = [finish() for finish in self._finishers]
-        for path in sorted({path for path, _ in task.context.opened if os.path.exists(path)}):
+        for path in sorted({path for path, _ in effects.current.opened if os.path.exists(path)}):
             with open(path, "rb") as source:
                 target = self._open("_files", os.path.relpath(path, self._local_folder), None, lambda: (0, ""))
                 shutil.copyfileobj(source, target)

@@ -20,14 +20,15 @@ import cloudpickle
 from redmr import task
 from redmr.errors import DataError, Misuse
 from redmr.execute import faults
-from redmr.execute.job_folder import JobFolder
-from redmr.execute.job_threads import JobThreads
-from redmr.execute.randomness import Generators
+from redmr.execute.user_code.job_folder import JobFolder
+from redmr.execute.user_code.job_threads import JobThreads
+from redmr.execute.user_code.randomness import Generators
 from redmr.formats import parts
 from redmr.job.declare import suggestion
 from redmr.job.kinds import Command, is_reference
 from redmr.job.model import Job
 from redmr.protocol.child import Bundle, Inspected
+from redmr.system import effects
 
 T = TypeVar("T")
 
@@ -77,7 +78,7 @@ class Program:
         for value in held if standard else ():
             if inspect.ismodule(value) and value.__name__ in standard:
                 raise _name_is_taken(value.__name__, standard[value.__name__])
-        Path(self.scratch, task.SETTINGS_FILE).write_bytes(cloudpickle.dumps((job.params, self.side_files)))
+        Path(self.scratch, effects.SETTINGS_FILE).write_bytes(cloudpickle.dumps((job.params, self.side_files)))
         # A module may read its parameters and side files as it is imported.
         with self._outside_tasks():
             job.input, job.steps = tuple(map(self._resolved, job.input)), tuple(map(self._resolved, job.steps))
@@ -87,8 +88,8 @@ class Program:
 
     @contextmanager
     def _outside_tasks(self) -> Iterator[None]:
-        context = task.Context(side_files=self.side_files, scratch=self.scratch)
-        with task.bound(context, params=self.job.params), context.job_code():
+        current = effects.Effects(side_files=self.side_files, scratch=self.scratch)
+        with effects.bound(current, vars(task), params=self.job.params), current.job_code():
             yield
 
     def begin_task(self) -> None:
@@ -99,7 +100,7 @@ class Program:
     def end_task(self) -> Misuse | None:
         """Clear up after a task. Returns the complaint if something that it did would be lost."""
         self._flush_open_files()
-        complaint, refusal = self._files.restore(), Path(self.scratch, task.REFUSAL_FILE)
+        complaint, refusal = self._files.restore(), Path(self.scratch, effects.REFUSAL_FILE)
         with suppress(FileNotFoundError):
             complaint = Misuse(refusal.read_text(encoding="utf-8"))
             refusal.unlink()

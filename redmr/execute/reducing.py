@@ -7,35 +7,36 @@ from typing import Any
 
 import numpy as np
 
-from redmr import task
 from redmr.columns import frames, tables
 from redmr.columns.arrays import take
 from redmr.columns.block import Block
 from redmr.columns.convert import objects
 from redmr.errors import brief
-from redmr.execute import combining, command
+from redmr.execute import combining
 from redmr.execute.collector import Collector, Sink, yielding
 from redmr.execute.mapping import call_batch
 from redmr.execute.meter import SHUFFLE, USER
-from redmr.execute.work import Work
+from redmr.execute.operators import command
+from redmr.execute.task_context import TaskContext
 from redmr.formats.pieces import Records
 from redmr.job.kinds import Command
 from redmr.shuffle import groups
 from redmr.shuffle.gather import Gather
 from redmr.shuffle.groups import Chunk, Groups
 from redmr.shuffle.segments import Fetch
+from redmr.system import effects
 
 _FETCH_SHARE = 0.3  # of a reduce task's progress
 _LARGE_KEY = 10_000  # only the start of such a key is kept to show
 
 
-def reduce(work: Work, sink: Sink) -> None:
-    step, meter = work.step, work.meter
+def reduce(context: TaskContext, sink: Sink) -> None:
+    step, meter = context.step, context.meter
     aggregate = combining.built_in(step.reducer)
-    gather = Gather(work.job.memory, aggregate, step.sort_values and not aggregate)
+    gather = Gather(context.job.memory, aggregate, step.sort_values and not aggregate)
     with meter.doing(SHUFFLE):
-        rows = _fetch(work, gather)
-        chunks = _counted(work, meter.timed(SHUFFLE, groups.chunks(gather.sorted())), rows)
+        rows = _fetch(context, gather)
+        chunks = _counted(context, meter.timed(SHUFFLE, groups.chunks(gather.sorted())), rows)
         if aggregate:  # each sorted run was folded by itself, so a key can still have a pair from each
             for block in groups.whole_groups(chunks):
                 sink((aggregate(block) or block) if gather.spilled else block)
@@ -47,45 +48,51 @@ def reduce(work: Work, sink: Sink) -> None:
                 for block in command.run(step.reducer, map(command.input_lines, groups.with_first_keys(chunks))):
                     sink(block)
         elif step.batch_reducer:
-            _reduce_batches(work, groups.whole_groups(chunks), sink)
+            _reduce_batches(context, groups.whole_groups(chunks), sink)
         else:
-            _reduce_groups(work, _GuardedGroups(chunks), sink)
+            _reduce_groups(context, _GuardedGroups(chunks), sink)
 
 
-def _fetch(work: Work, gather: Gather) -> int:
-    fetch = Fetch(work.space, work.files_of(*work.stage.reads), work.task.index, work.stage.tasks, work.job.memory)
-    work.meter.bytes_in = fetch.size
+def _fetch(context: TaskContext, gather: Gather) -> int:
+    fetch = Fetch(
+        context.space,
+        context.files_of(*context.stage.reads),
+        context.task.index,
+        context.stage.tasks,
+        context.job.memory,
+    )
+    context.meter.bytes_in = fetch.size
     sampler = _HotKeySampler()
     for frame in fetch:
-        work.meter.advance(_FETCH_SHARE * len(frame[1]) / fetch.size)
+        context.meter.advance(_FETCH_SHARE * len(frame[1]) / fetch.size)
         sampler.add(block := frames.decode(frame))
         gather.add(block)
-    if work.stage.tasks > 1:
-        work.meter.hot_keys = sampler.hot_keys()
+    if context.stage.tasks > 1:
+        context.meter.hot_keys = sampler.hot_keys()
     return sampler.rows
 
 
-def _counted(work: Work, chunks: Iterator[Chunk], rows: int) -> Iterator[Chunk]:
+def _counted(context: TaskContext, chunks: Iterator[Chunk], rows: int) -> Iterator[Chunk]:
     for chunk in chunks:
-        work.meter.counters["reduce.input_groups"] += chunk.new_groups
-        work.meter.advance((1 - _FETCH_SHARE) * len(chunk.block) / rows)
+        context.meter.counters["reduce.input_groups"] += chunk.new_groups
+        context.meter.advance((1 - _FETCH_SHARE) * len(chunk.block) / rows)
         yield chunk
 
 
-def _reduce_batches(work: Work, blocks: Iterator[Block], sink: Sink) -> None:
+def _reduce_batches(context: TaskContext, blocks: Iterator[Block], sink: Sink) -> None:
     for block in blocks:
         (block,) = groups.with_first_keys(groups.chunks([block]))
         table, (first,) = tables.to_table(block), objects(block.keys[:1])
-        with work.meter.doing(USER):
-            call_batch(work.step.batch_reducer, "batch_reducer", table, f"the groups from key {brief(first)}", sink)
+        with context.meter.doing(USER):
+            call_batch(context.step.batch_reducer, "batch_reducer", table, f"the groups from key {brief(first)}", sink)
 
 
-def _reduce_groups(work: Work, grouped: Groups, sink: Sink) -> None:
-    reducer, collector = yielding(work.step.reducer), Collector(sink)
-    work.meter.probes["values"] = lambda: length_hint(grouped.reading)
-    with work.meter.doing(USER):
-        for keys, values in work.meter.timed(SHUFFLE, grouped):
-            work.guard.run(reducer, Records(keys, values, unit="key", originals=()), collector)
+def _reduce_groups(context: TaskContext, grouped: Groups, sink: Sink) -> None:
+    reducer, collector = yielding(context.step.reducer), Collector(sink)
+    context.meter.probes["values"] = lambda: length_hint(grouped.reading)
+    with context.meter.doing(USER):
+        for keys, values in context.meter.timed(SHUFFLE, grouped):
+            context.runner.run(reducer, Records(keys, values, unit="key", originals=()), collector)
         collector.flush()
 
 
@@ -93,11 +100,11 @@ class _GuardedGroups(Groups):
     """A large group is read as the reducer asks for its values, so an error in reading it is raised in the reducer."""
 
     def _load(self) -> None:
-        task.context.check_process("a reducer's values were read")
+        effects.current.check_process("a reducer's values were read")
         try:
             super()._load()
         except BaseException as error:
-            task.context.fail(error)
+            effects.current.fail(error)
             raise
 
 

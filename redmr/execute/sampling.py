@@ -12,11 +12,11 @@ import pyarrow.compute as pc
 
 from redmr.columns.arrays import Column, from_bytes
 from redmr.columns.block import Block
-from redmr.columns.keys import order_bytes
-from redmr.execute import feeds
-from redmr.execute.feeds import Feed, FileFeed, StepFeed
+from redmr.columns.key_order import order_bytes
+from redmr.execute import input_readers
+from redmr.execute.input_readers import FileReader, InputReader, StepReader
 from redmr.execute.mapping import Mapping
-from redmr.execute.work import Work
+from redmr.execute.task_context import TaskContext
 from redmr.formats.compression import compression_of, expansion
 from redmr.formats.streams import splits_at_bytes
 from redmr.protocol.ids import StageId
@@ -29,40 +29,40 @@ _MAX_SPLITS = 256
 _MAX_KEY_BYTES = 1024  # a bound need not be a whole key
 
 
-def bounds(work: Work) -> Block:
+def bounds(context: TaskContext) -> Block:
     """A mapper that filters may yield too few keys, in which case more is read."""
-    splits = work.plan.stage(StageId("map", work.task.step)).tasks
+    splits = context.plan.stage(StageId("map", context.task.step)).tasks
     chosen = np.unique(np.linspace(0, splits - 1, _MAX_SPLITS).astype(int)).tolist()
-    inputs = [feed for index in chosen for feed in feeds.of_map_task(work, index)]
-    work.guard.tolerant = True
+    inputs = [reader for index in chosen for reader in input_readers.of_map_task(context, index)]
+    context.runner.tolerant = True
     for window in (_WINDOW, _WINDOW * 8, _WINDOW * 64):
-        sample = _Sample(max(100_000, 2 * _KEYS_PER_PARTITION * work.stage.reducers))
-        windows = min(max(64, work.stage.reducers), 2048)
-        Mapping(work, sample.add).run(_windows(inputs, windows, window))
+        sample = _Sample(max(100_000, 2 * _KEYS_PER_PARTITION * context.stage.reducers))
+        windows = min(max(64, context.stage.reducers), 2048)
+        Mapping(context, sample.add).run(_windows(inputs, windows, window))
         if (
-            sample.count >= _KEYS_PER_PARTITION * work.stage.reducers
+            sample.count >= _KEYS_PER_PARTITION * context.stage.reducers
             or sum(each.size for each in inputs) <= windows * window
         ):
             break
-    found = range_bounds(sample.keys(), work.stage.reducers)
+    found = range_bounds(sample.keys(), context.stage.reducers)
     return Block(found, pa.nulls(len(found)))
 
 
-def _windows(inputs: list[Feed], count: int, size: int) -> list[Feed]:
+def _windows(inputs: list[InputReader], count: int, size: int) -> list[InputReader]:
     """Evenly spaced stretches of the input. A file that cannot be entered midway is read and thinned."""
-    if not inputs or 0 < sum(feed.size for feed in inputs) <= count * size:
+    if not inputs or 0 < sum(reader.size for reader in inputs) <= count * size:
         return inputs
-    sizes = np.array([max(feed.size, 1) for feed in inputs])
+    sizes = np.array([max(reader.size, 1) for reader in inputs])
     ends = np.cumsum(sizes)
     positions = np.arange(count) * ends[-1] // count
-    windows: list[Feed] = []
+    windows: list[InputReader] = []
     heads: Counter[int] = Counter()
     for position, number in zip(positions.tolist(), np.searchsorted(ends, positions, "right").tolist()):
-        feed = inputs[number]
-        if isinstance(feed, FileFeed) and _enterable(feed):
-            start = feed.piece.start + position - int(ends[number] - sizes[number])
-            end = min(start + size, feed.piece.start + feed.size)
-            windows.append(replace(feed, piece=msgspec.structs.replace(feed.piece, start=start, end=end)))
+        reader = inputs[number]
+        if isinstance(reader, FileReader) and _enterable(reader):
+            start = reader.piece.start + position - int(ends[number] - sizes[number])
+            end = min(start + size, reader.piece.start + reader.size)
+            windows.append(replace(reader, piece=msgspec.structs.replace(reader.piece, start=start, end=end)))
         else:
             heads[number] += size
     reach = _MAX_READ // max(len(heads), 1)
@@ -71,17 +71,17 @@ def _windows(inputs: list[Feed], count: int, size: int) -> list[Feed]:
     ]
 
 
-def _enterable(feed: FileFeed) -> bool:
-    plain = not compression_of(feed.path) and splits_at_bytes(feed.source.encoding)
-    return plain and feed.format.line_based
+def _enterable(reader: FileReader) -> bool:
+    plain = not compression_of(reader.path) and splits_at_bytes(reader.input.encoding)
+    return plain and reader.format.line_based
 
 
 class _Thinning:
-    """Takes about `limit` bytes of a feed, spread over as much of it as may be read."""
+    """Takes about `limit` bytes of a reader, spread over as much of it as may be read."""
 
-    def __init__(self, limit: int, feed: Feed, reach: int) -> None:
-        ratio = expansion(feed.path or "")
-        self._limit, self._span = limit, max(min(feed.size * ratio, reach), limit)
+    def __init__(self, limit: int, reader: InputReader, reach: int) -> None:
+        ratio = expansion(reader.path or "")
+        self._limit, self._span = limit, max(min(reader.size * ratio, reach), limit)
 
     def __call__(self, stream: Iterator[Any], size_of: Callable[[Any], int]) -> Iterator[Any]:
         read = taken = 0
@@ -94,15 +94,15 @@ class _Thinning:
                 return
 
 
-def _thinned(feed: Feed, thinning: _Thinning) -> Feed:
-    if isinstance(feed, FileFeed):
-        return _ThinFile(feed.piece, feed.source, thinning)
-    assert isinstance(feed, StepFeed)
-    return _ThinStep(feed.read_frames, feed.size, thinning)
+def _thinned(reader: InputReader, thinning: _Thinning) -> InputReader:
+    if isinstance(reader, FileReader):
+        return _ThinFile(reader.piece, reader.input, thinning)
+    assert isinstance(reader, StepReader)
+    return _ThinStep(reader.read_frames, reader.size, thinning)
 
 
 @dataclass(frozen=True)
-class _ThinFile(FileFeed):
+class _ThinFile(FileReader):
     thinning: _Thinning
 
     def _read(self, stream: Callable[[], Iterator[Any]]) -> Iterator[Any]:
@@ -110,7 +110,7 @@ class _ThinFile(FileFeed):
 
 
 @dataclass(frozen=True)
-class _ThinStep(StepFeed):
+class _ThinStep(StepReader):
     thinning: _Thinning
 
     def blocks(self) -> Iterator[tuple[Block, int]]:

@@ -13,20 +13,21 @@ from redmr.columns.arrays import ones
 from redmr.columns.block import Block
 from redmr.columns.frames import Frame, Spool
 from redmr.errors import DataError, brief
-from redmr.execute import combining, feeds, reducing, sampling
+from redmr.execute import combining, input_readers, reducing, sampling
 from redmr.execute.bad_records import RecordFailed
 from redmr.execute.collector import Sink
-from redmr.execute.feeds import StepFeed
+from redmr.execute.input_readers import StepReader
 from redmr.execute.mapping import Mapping
 from redmr.execute.meter import SHUFFLE, WRITE
 from redmr.execute.outputs import Outputs
 from redmr.execute.program import Program
-from redmr.execute.work import Work
+from redmr.execute.task_context import TaskContext
 from redmr.protocol.wire import Attempt, Written
 from redmr.shuffle import partition, segments
 from redmr.shuffle.buffer import frame_weight
 from redmr.shuffle.scatter import Scatter
 from redmr.shuffle.segments import Fetch
+from redmr.system import effects
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,46 +45,48 @@ class StepRun:
 
     def __init__(
         self,
-        work: Work,
+        context: TaskContext,
         attempt: Attempt,
         program: Program,
         before: Spool | None,
         after: Spool | None,
         tap: Sink | None,
     ) -> None:
-        self._work, self._attempt, self._program = work, attempt, program
+        self._context, self._attempt, self._program = context, attempt, program
         self._before, self._after, self._tap = before, after, tap
         self._stack = ExitStack()
         local_folder = os.path.join(program.scratch, str(attempt.id))
-        self._outputs = Outputs(work, work.space.parts(attempt.id, work.task.step), local_folder, self._stack)
-        self._writer: segments.Writer | None = None
+        self._outputs = Outputs(context, context.space.parts(attempt.id, context.task.step), local_folder, self._stack)
+        self._writer: segments.ShuffleWriter | None = None
 
     def run(self) -> StepResult:
-        work, outputs, sampled = self._work, self._outputs, self._work.task.kind == "sample"
+        context, outputs, sampled = self._context, self._outputs, self._context.task.kind == "sample"
         program = self._program
-        context = task.Context(outputs.local_folder, program.side_files, program.scratch, thread=threading.get_ident())
-        context.on_emit = (lambda *_: None) if sampled else outputs.emit
-        work.guard.on_skip = outputs.skip
-        work.guard.begin_step()
-        names = {"id": str(work.task), "attempt": self._attempt.offer.number, "input_path": None}
-        with task.bound(context, params=work.job.params, **names), self._stack:
+        current = effects.Effects(
+            outputs.local_folder, program.side_files, program.scratch, thread=threading.get_ident()
+        )
+        current.on_emit = (lambda *_: None) if sampled else outputs.emit
+        context.runner.on_skip = outputs.skip
+        context.runner.begin_step()
+        names = {"id": str(context.task), "attempt": self._attempt.offer.number, "input_path": None}
+        with effects.bound(current, vars(task), params=context.job.params, **names), self._stack:
             program.begin_task()
             try:
-                with context.job_code():
+                with current.job_code():
                     written, digest = self._produce(sampled)
             except (Exception, SystemExit) as error:
-                ours = context.error  # the job's code may have caught it, and raised something else
+                ours = current.error  # the job's code may have caught it, and raised something else
                 program.threads.settle()  # or they would speak for the next attempt
                 program.end_task()
                 if ours and ours is not error and not isinstance(error, RecordFailed):
                     raise ours from ours.__cause__
                 raise
-            if problem := program.end_task() or context.error:
+            if problem := program.end_task() or current.error:
                 raise problem
-            with work.meter.doing(WRITE):
+            with context.meter.doing(WRITE):
                 self._stack.close()
         size = self._writer.size if self._writer else sum(file.bytes for file in written if not file.folder)
-        counters = self._counters(context)
+        counters = self._counters(current)
         return StepResult(
             counters={} if sampled else counters,
             files=written,
@@ -95,46 +98,46 @@ class StepRun:
 
     def _produce(self, sampled: bool) -> tuple[tuple[Written, ...], str]:
         """The files for the output, and the digest of the one for the shuffle."""
-        work = self._work
-        {"sample": self._sample, "map": self._map, "merge": self._merge, "reduce": self._reduce}[work.task.kind]()
+        context = self._context
+        {"sample": self._sample, "map": self._map, "merge": self._merge, "reduce": self._reduce}[context.task.kind]()
         self._program.threads.settle()
-        work.guard.finish()
-        with work.meter.doing(WRITE):
+        context.runner.finish()
+        with context.meter.doing(WRITE):
             return () if sampled else self._outputs.finish(), self._writer.finish() if self._writer else ""
 
-    def _counters(self, context: task.Context) -> dict[str, int]:
-        counters = self._work.meter.end_step()
+    def _counters(self, current: effects.Effects) -> dict[str, int]:
+        counters = self._context.meter.end_step()
         if self._outputs.skipped:
             counters["skipped_records"] = self._outputs.skipped
-        if len(context.own_counters.keys() | context.counters.keys()) > settings.MAX_COUNTERS:
+        if len(current.own_counters.keys() | current.counters.keys()) > settings.MAX_COUNTERS:
             raise DataError(f"a task may have {settings.MAX_COUNTERS:,} counters; count by key with `reducer: count`")
-        for name, amount in [*context.own_counters.items(), *sorted(context.counters.items(), key=repr)]:
+        for name, amount in [*current.own_counters.items(), *sorted(current.counters.items(), key=repr)]:
             if not isinstance(name, str) or not hasattr(amount, "__index__") or abs(amount) >= 2**63:
                 raise DataError(f"task.count takes a name and a 64-bit integer, not {brief(name)} and {brief(amount)}")
             counters[name] += operator.index(amount)
         return dict(counters)
 
-    def _shuffle_file(self) -> segments.Writer:
-        url = self._work.space.shuffle(self._attempt.id)
-        self._writer = segments.Writer(self._stack.enter_context(store.at(url).create(url)))
+    def _shuffle_file(self) -> segments.ShuffleWriter:
+        url = self._context.space.shuffle(self._attempt.id)
+        self._writer = segments.ShuffleWriter(self._stack.enter_context(store.at(url).create(url)))
         return self._writer
 
     def _counting(self, sink: Sink, *counters: str) -> Sink:
         def add(block: Block) -> None:
-            task.context.exit_if_forked()
+            effects.current.exit_if_forked()
             for name in counters:
-                self._work.meter.counters[name] += len(block)
+                self._context.meter.counters[name] += len(block)
             (self._tap or sink)(block)
 
         return add
 
     def _write_step(self, produce: Callable[[Sink], None], counter: str) -> None:
         """A step's pairs go to the job's output or, in the shuffle's format, to the next step."""
-        work = self._work
+        context = self._context
         if self._after:
             produce(self._counting(self._in_frames(self._after.add), counter))
-        elif work.stage.sink == "output":
-            produce(self._counting(self._outputs.part(work.job.output), counter, "output.records"))
+        elif context.stage.sink == "output":
+            produce(self._counting(self._outputs.part(context.job.output), counter, "output.records"))
         else:
             writer = self._shuffle_file()
             produce(self._counting(self._in_frames(writer.add), counter))
@@ -142,54 +145,56 @@ class StepRun:
 
     def _in_frames(self, write: Callable[[Frame], None]) -> Sink:
         def add(block: Block) -> None:
-            with self._work.meter.doing(WRITE):
-                for part in frames.split(block, frame_weight(self._work.job.memory)):
+            with self._context.meter.doing(WRITE):
+                for part in frames.split(block, frame_weight(self._context.job.memory)):
                     write(frames.encode(part))
 
         return add
 
     def _sample(self) -> None:
-        bounds, writer = sampling.bounds(self._work), self._shuffle_file()
+        bounds, writer = sampling.bounds(self._context), self._shuffle_file()
         writer.add(frames.encode(bounds))
         writer.end_segment()
 
     def _map(self) -> None:
-        work, step = self._work, self._work.step
-        inputs: list[feeds.Feed] = (
-            [StepFeed(self._before.frames, self._before.size + segments.SINGLE_INDEX)]
+        context, step = self._context, self._context.step
+        inputs: list[input_readers.InputReader] = (
+            [StepReader(self._before.frames, self._before.size + segments.SINGLE_INDEX)]
             if self._before
-            else feeds.of_map_task(work, work.task.index)
+            else input_readers.of_map_task(context, context.task.index)
         )
-        if work.stage.sink != "shuffle":
-            self._write_step(lambda sink: Mapping(work, sink).run(inputs), "map.output_records")
+        if context.stage.sink != "shuffle":
+            self._write_step(lambda sink: Mapping(context, sink).run(inputs), "map.output_records")
             return
-        scatter = Scatter(work.stage.reducers, self._partitioner(), combining.for_map(work), work.job.memory)
+        scatter = Scatter(context.stage.reducers, self._partitioner(), combining.for_map(context), context.job.memory)
 
         def add(block: Block) -> None:
-            with work.meter.doing(SHUFFLE):
+            with context.meter.doing(SHUFFLE):
                 scatter.add(Block(block.keys, ones(len(block))) if step.reducer == "count" else block)
 
-        Mapping(work, self._counting(add, "map.output_records")).run(inputs)
-        work.guard.finish()
-        with work.meter.doing(SHUFFLE):
+        Mapping(context, self._counting(add, "map.output_records")).run(inputs)
+        context.runner.finish()
+        with context.meter.doing(SHUFFLE):
             scatter.write(self._shuffle_file())
 
     def _partitioner(self) -> partition.Partitioner:
-        work, chosen = self._work, self._work.step.partitioner
+        context, chosen = self._context, self._context.step.partitioner
         if callable(chosen):
-            return task.context.job_code()(partition.by_function(chosen, work.stage.reducers))
-        if not work.stage.bounds:
-            return partition.by_hash(work.stage.reducers)
-        (sample,) = Fetch(work.space, work.files_of(work.stage.bounds), 0, 1, work.job.memory)
+            return effects.current.job_code()(partition.by_function(chosen, context.stage.reducers))
+        if not context.stage.bounds:
+            return partition.by_hash(context.stage.reducers)
+        (sample,) = Fetch(context.space, context.files_of(context.stage.bounds), 0, 1, context.job.memory)
         return partition.by_range(frames.decode(sample).keys)
 
     def _merge(self) -> None:
-        work, first = self._work, self._work.task.index * settings.MERGE_FAN_IN
-        sources = work.files_of(*work.stage.reads)[first : first + settings.MERGE_FAN_IN]
-        work.meter.bytes_in = sum(source.size for source in sources)
-        with work.meter.doing(SHUFFLE):
-            for size in segments.merge(work.space, sources, work.stage.reducers, self._shuffle_file(), work.job.memory):
-                work.meter.advance(size / work.meter.bytes_in / 2)
+        context, first = self._context, self._context.task.index * settings.MERGE_FAN_IN
+        files = context.files_of(*context.stage.reads)[first : first + settings.MERGE_FAN_IN]
+        context.meter.bytes_in = sum(file.size for file in files)
+        with context.meter.doing(SHUFFLE):
+            for size in segments.merge(
+                context.space, files, context.stage.reducers, self._shuffle_file(), context.job.memory
+            ):
+                context.meter.advance(size / context.meter.bytes_in / 2)
 
     def _reduce(self) -> None:
-        self._write_step(lambda sink: reducing.reduce(self._work, sink), "reduce.output_records")
+        self._write_step(lambda sink: reducing.reduce(self._context, sink), "reduce.output_records")

@@ -5,7 +5,8 @@ from itertools import islice
 from typing import Any
 
 from redmr.columns.block import Block
-from redmr.columns.convert import objects, snapshot_size, to_column
+from redmr.columns.convert import objects, to_column
+from redmr.columns.snapshots import snapshot_size
 from redmr.columns.tables import to_table
 from redmr.errors import brief
 from redmr.formats.pieces import Batch, Records

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from redmr.columns import arrays, convert, keys
+from redmr.columns import arrays, convert, key_order, snapshots
 from redmr.columns.arrays import BYTES, INT, STRING, Column, join_bytes
 from redmr.errors import BadPair, DataError, brief
 
@@ -73,10 +73,10 @@ def _plain(item: Any) -> Any:
         return plain
     if isinstance(item, set | frozenset):
         try:
-            return _plain(sorted(item, key=keys.encode))
+            return _plain(sorted(item, key=key_order.encode))
         except BadPair:
             return _plain(sorted(item, key=to_json))
-    if convert.is_missing(item) or (isinstance(item, np.datetime64) and np.isnat(item)):
+    if snapshots.is_missing(item) or (isinstance(item, np.datetime64) and np.isnat(item)):
         return None
     if isinstance(item, np.generic | np.ndarray):
         return _plain(item.astype(str).tolist() if item.dtype.kind == "M" else item.tolist())

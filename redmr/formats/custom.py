@@ -10,12 +10,13 @@ import cloudpickle
 from redmr import task
 from redmr.columns import frames
 from redmr.columns.block import Block
-from redmr.columns.convert import is_pair, snapshot
 from redmr.columns.frames import Spool
+from redmr.columns.snapshots import is_pair, snapshot
 from redmr.errors import DataError, JobError, brief
 from redmr.formats.blocks import block_table, in_blocks
 from redmr.formats.pieces import Batch, Piece, Records
 from redmr.formats.protocols import InputOptions, OutputOptions, PartWriter
+from redmr.system import effects
 
 _TABLE_ROWS = 8192
 
@@ -41,10 +42,10 @@ def list_splits(reader: Any, path: str) -> list[tuple[bytes, tuple[str, ...]]]:
 
 def _read(piece: Piece, options: InputOptions) -> Iterator[tuple[Any, Any]]:
     assert piece.content is not None
-    context = task.context
-    with context.job_code():
+    current = effects.current
+    with current.job_code():
         for pair in options.format(piece.file.url).read(pickle.loads(piece.content)):
-            context.exit_if_forked()
+            current.exit_if_forked()
             if not is_pair(pair):
                 raise DataError(f"the reader must yield (key, value) pairs, not {brief(pair)}")
             yield pair[0], pair[1]
@@ -78,8 +79,8 @@ class _SpoolingWriter:
         self._spool.add(frames.encode(block))
 
     def close(self) -> str:
-        with task.context.job_code():
-            self._writer.write(task.context.failing(self._pairs()), _ErrorReportingFile(self._file))
+        with effects.current.job_code():
+            self._writer.write(effects.current.failing(self._pairs()), _ErrorReportingFile(self._file))
         self._spool.close()
         return ""
 
@@ -88,7 +89,7 @@ class _SpoolingWriter:
             for pair in block.pairs():
                 task.progress()
                 yield pair
-            task.context.check_process("a writer's pairs were read")
+            effects.current.check_process("a writer's pairs were read")
 
 
 class _ErrorReportingFile(io.RawIOBase):
@@ -105,11 +106,11 @@ class _ErrorReportingFile(io.RawIOBase):
 
     def write(self, content: Any) -> int:
         view = memoryview(content)
-        task.context.check_process("a writer's file was written")
+        effects.current.check_process("a writer's file was written")
         try:
             return self._file.write(view)
         except BaseException as error:
-            task.context.fail(error)
+            effects.current.fail(error)
             raise
 
     def close(self) -> None:

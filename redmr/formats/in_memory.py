@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO, Protocol
 
-from redmr.columns.convert import is_pair, snapshot
+from redmr.columns.snapshots import is_pair, snapshot
 from redmr.errors import DataError, brief
 from redmr.formats.blocks import in_blocks
 from redmr.formats.pairs import FrameWriter

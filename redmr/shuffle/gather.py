@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from redmr import task
-from redmr.columns import frames, keys
+from redmr.columns import frames, key_order
 from redmr.columns.arrays import Column, join_bytes, take
 from redmr.columns.block import Block
 from redmr.columns.convert import concat
@@ -69,9 +69,9 @@ class Gather:
 
     def _order(self, block: Block) -> Column:
         if not self._sort_values:
-            return keys.order_bytes(block.keys)
+            return key_order.order_bytes(block.keys)
         try:
-            return join_bytes(keys.order_bytes(block.keys, nested=True), keys.order_bytes(block.values))
+            return join_bytes(key_order.order_bytes(block.keys, nested=True), key_order.order_bytes(block.values))
         except BadPair as error:
             raise DataError(f"`sort_values` orders values as it does keys, and {error}") from None
 
@@ -80,7 +80,7 @@ class Gather:
             return
         if self._sort_values:
             block = _with_first_equal_keys(block, [])
-        order = sort_bytes(self._order(block) if self._sort_values else keys.sortable(block.keys))
+        order = sort_bytes(self._order(block) if self._sort_values else key_order.sortable(block.keys))
         yield from block.take_by(order, block.rows_in(self._frame_weight))
 
     def _spill(self, run: Iterable[Block]) -> None:
@@ -118,7 +118,7 @@ class Gather:
 
 def _with_first_equal_keys(block: Block, earlier: list[Column]) -> Block:
     """Replace each key by the first equal one (1.0 by 1), before sorting by value loses which came first."""
-    if keys.is_exact(block.keys) and all(each.type == block.keys.type for each in earlier):
+    if key_order.is_exact(block.keys) and all(each.type == block.keys.type for each in earlier):
         return block
     numbers, distinct = number_groups(concat([*earlier, block.keys]))
     return Block(take(distinct, numbers[-len(block) :]), block.values)

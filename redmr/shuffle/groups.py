@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from redmr.columns import arrays, convert, keys
+from redmr.columns import arrays, convert, key_order
 from redmr.columns.arrays import Column, Indexes, take
 from redmr.columns.block import Block
 from redmr.columns.sizes import spans
@@ -17,7 +17,7 @@ from redmr.shuffle.sorting import sort_numbers
 
 def number_groups(key_column: Column) -> tuple[Indexes, Column]:
     """Each row's group, numbered as the groups first appear, and each group's first key."""
-    comparable = keys.comparable(key_column)
+    comparable = key_order.comparable(key_column)
     seen = comparable.dictionary_encode()
     numbers = arrays.to_numbers(seen.indices)
     if comparable is key_column:
@@ -56,9 +56,9 @@ class Chunk:
 def chunks(blocks: Iterable[Block]) -> Iterator[Chunk]:
     last = None
     for block in blocks:
-        comparable = keys.comparable(block.keys)
+        comparable = key_order.comparable(block.keys)
         differs = arrays.to_numbers(pc.not_equal(comparable[1:], comparable[:-1]))
-        first, final = (keys.encode(*convert.objects(block.keys.slice(row, 1))) for row in (0, len(block) - 1))
+        first, final = (key_order.encode(*convert.objects(block.keys.slice(row, 1))) for row in (0, len(block) - 1))
         yield Chunk(block, np.flatnonzero(np.append(True, differs)), continues=first == last)
         last = final
 
@@ -69,7 +69,7 @@ def with_first_keys(stream: Iterable[Chunk]) -> Iterator[Block]:
     for chunk in stream:
         block = chunk.block
         type_changed = chunk.continues and previous_key is not None and previous_key.type != block.keys.type
-        if type_changed or not keys.is_exact(block.keys):
+        if type_changed or not key_order.is_exact(block.keys):
             firsts = take(block.keys, chunk.starts)
             if chunk.continues:
                 firsts = convert.concat([previous_key, firsts[1:]])

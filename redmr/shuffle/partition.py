@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from redmr.columns import arrays, convert
 from redmr.columns.arrays import Column, Indexes
-from redmr.columns.keys import order_bytes, own_tag, sortable
+from redmr.columns.key_order import order_bytes, own_tag, sortable
 from redmr.columns.sizes import row_sizes, spans
 from redmr.errors import DataError, brief
 from redmr.shuffle.groups import number_groups

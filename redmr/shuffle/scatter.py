@@ -12,7 +12,7 @@ from redmr.columns.frames import Spool
 from redmr.columns.sizes import spans
 from redmr.shuffle.buffer import Buffer, Combine, frame_weight
 from redmr.shuffle.partition import Partitioner
-from redmr.shuffle.segments import Writer
+from redmr.shuffle.segments import ShuffleWriter
 from redmr.shuffle.sorting import sort_numbers
 
 
@@ -28,7 +28,7 @@ class Scatter:
     def add(self, block: Block) -> None:
         self._buffer.add(block)
 
-    def write(self, writer: Writer) -> None:
+    def write(self, writer: ShuffleWriter) -> None:
         last = self._buffer.drain()
         unspilled = dict(self._partitions(last)) if last else {}
         for partition in range(self._reducers):

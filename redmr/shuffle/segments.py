@@ -30,11 +30,11 @@ _CACHED_FILES = 1024
 class InputLost(RedmrError):
     """Shuffle files are missing or corrupt, so the tasks that wrote them must run again."""
 
-    def __init__(self, sources: Sequence[ShuffleFile]) -> None:
-        self.attempts = tuple(source.attempt for source in sources)
+    def __init__(self, files: Sequence[ShuffleFile]) -> None:
+        self.attempts = tuple(file.attempt for file in files)
 
 
-class Writer:
+class ShuffleWriter:
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self._index: list[bytes] = []
@@ -58,7 +58,7 @@ class Writer:
 
 @dataclass(frozen=True, slots=True)
 class _Segment:
-    source: ShuffleFile
+    file: ShuffleFile
     url: str
     start: int
     end: int
@@ -67,12 +67,12 @@ class _Segment:
 
 
 @lru_cache(_CACHED_FILES)
-def _tail(url: str, source: ShuffleFile, partitions: int) -> bytes:
+def _tail(url: str, file: ShuffleFile, partitions: int) -> bytes:
     """The end of a file, which holds its index. A warm worker asks for it once, however many reducers it runs."""
     length = partitions * _ENTRY.size
-    start = 0 if source.size <= _SMALL_FILE else source.size - length
-    tail = store.at(url).read(url, start, source.size)
-    if len(tail) != source.size - start or xxhash.xxh3_64_hexdigest(tail[-length:]) != source.digest:
+    start = 0 if file.size <= _SMALL_FILE else file.size - length
+    tail = store.at(url).read(url, start, file.size)
+    if len(tail) != file.size - start or xxhash.xxh3_64_hexdigest(tail[-length:]) != file.digest:
         raise CorruptFile("its index is wrong")
     return tail
 
@@ -87,21 +87,19 @@ def _bounds(tail: bytes, partition: int, partitions: int) -> tuple[int, int, int
 class Fetch:
     """One partition of some shuffle files, in the files' order."""
 
-    def __init__(self, space: Workspace, sources: Sequence[ShuffleFile], partition: int, partitions: int, memory: int):
-        def locate(source: ShuffleFile) -> _Segment | None:
-            url = space.shuffle_file(source)
+    def __init__(self, space: Workspace, files: Sequence[ShuffleFile], partition: int, partitions: int, memory: int):
+        def locate(file: ShuffleFile) -> _Segment | None:
+            url = space.shuffle_file(file)
             with suppress(FileNotFoundError, CorruptFile):
-                tail = _tail(url, source, partitions)
+                tail = _tail(url, file, partitions)
                 start, end, checksum = _bounds(tail, partition, partitions)
-                return _Segment(
-                    source, url, start, end, checksum, tail[start:end] if len(tail) == source.size else None
-                )
+                return _Segment(file, url, start, end, checksum, tail[start:end] if len(tail) == file.size else None)
             return None
 
         self._width = store.at(space.scratch).concurrency
         self._range = max(memory // 8 // max(self._width, 8), 2**16)
-        found = list(ahead(locate, sources, self._width))
-        if lost := [source for source, segment in zip(sources, found) if not segment]:
+        found = list(ahead(locate, files, self._width))
+        if lost := [file for file, segment in zip(files, found) if not segment]:
             raise InputLost(lost)
         self._segments = [segment for segment in found if segment and segment.end > segment.start]
         self.size = sum(segment.end - segment.start for segment in self._segments)
@@ -112,13 +110,13 @@ class Fetch:
 
         for segment, held in zip(self._segments, ahead(first_range, self._segments, self._width)):
             found = frames.read(self._reader(segment, held), segment.end - segment.start)
-            yield from _checked(segment.source, found, segment.checksum)
+            yield from _checked(segment.file, found, segment.checksum)
 
     def _read(self, segment: _Segment, start: int, at_least: int) -> bytes:
         try:
             return store.at(segment.url).read(segment.url, start, min(start + max(at_least, self._range), segment.end))
         except FileNotFoundError:
-            raise InputLost([segment.source]) from None
+            raise InputLost([segment.file]) from None
 
     def _reader(self, segment: _Segment, first: bytes) -> frames.Read:
         position, held = segment.start, memoryview(first)
@@ -134,48 +132,48 @@ class Fetch:
 
 
 def merge(
-    space: Workspace, sources: Sequence[ShuffleFile], partitions: int, writer: Writer, memory: int
+    space: Workspace, files: Sequence[ShuffleFile], partitions: int, writer: ShuffleWriter, memory: int
 ) -> Iterator[int]:
     """Fold shuffle files into one, segment by segment. Yields the bytes of work done: twice their size in all."""
     spool = Spool(in_memory=memory // 4)
-    files = store.at(space.scratch)
-    size = max(memory // 8 // files.concurrency, 2**16)
+    filesystem = store.at(space.scratch)
+    size = max(memory // 8 // filesystem.concurrency, 2**16)
 
-    def download(job: tuple[ShuffleFile, int]) -> bytes:
-        source, start = job
+    def download(part: tuple[ShuffleFile, int]) -> bytes:
+        file, start = part
         with suppress(FileNotFoundError):
-            end = min(start + size, source.size)
-            if len(content := files.read(space.shuffle_file(source), start, end)) == end - start:
+            end = min(start + size, file.size)
+            if len(content := filesystem.read(space.shuffle_file(file), start, end)) == end - start:
                 return content
-        raise InputLost([each for each in sources if each is source or not files.stat(space.shuffle_file(each))])
+        raise InputLost([each for each in files if each is file or not filesystem.stat(space.shuffle_file(each))])
 
-    ranges = [(source, start) for source in sources for start in range(0, source.size, size)]
-    for content in ahead(download, ranges, files.concurrency):
+    ranges = [(file, start) for file in files for start in range(0, file.size, size)]
+    for content in ahead(download, ranges, filesystem.concurrency):
         spool.add((b"", content))
         yield len(content)
 
     indexes, base = [], 0
-    for source in sources:
-        index = spool.read(base + source.size - partitions * _ENTRY.size, partitions * _ENTRY.size)
-        if xxhash.xxh3_64_hexdigest(index) != source.digest:
-            raise InputLost([source])
-        indexes.append((source, base, index))
-        base += source.size
+    for file in files:
+        index = spool.read(base + file.size - partitions * _ENTRY.size, partitions * _ENTRY.size)
+        if xxhash.xxh3_64_hexdigest(index) != file.digest:
+            raise InputLost([file])
+        indexes.append((file, base, index))
+        base += file.size
     for partition in range(partitions):
-        for source, base, index in indexes:
+        for file, base, index in indexes:
             start, end, checksum = _bounds(index, partition, partitions)
-            for frame in _checked(source, spool.frames(base + start, base + end), checksum):
+            for frame in _checked(file, spool.frames(base + start, base + end), checksum):
                 writer.add(frame)
             yield end - start
         writer.end_segment()
     spool.close()
 
 
-def _checked(source: ShuffleFile, segment: Iterator[Frame], expected: int) -> Iterator[Frame]:
+def _checked(file: ShuffleFile, segment: Iterator[Frame], expected: int) -> Iterator[Frame]:
     checksum = xxhash.xxh3_64()
     with suppress(CorruptFile):
         for frame in segment:
             checksum.update(frame[0])
             yield frame
     if checksum.intdigest() != expected:
-        raise InputLost([source])
+        raise InputLost([file])

@@ -5,7 +5,7 @@ import pyarrow as pa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from redmr.columns import convert, keys
+from redmr.columns import convert, key_order, keys, snapshots
 from redmr.shuffle import partition, sorting
 from tests import strategies
 from tests.strategies import rank
@@ -15,8 +15,8 @@ from tests.strategies import rank
 @settings(max_examples=300)
 def test_order_bytes_compare_as_the_keys_do(blocks):
     for one, other in itertools.combinations(itertools.chain(*blocks), 2):
-        assert (keys.encode(one) < keys.encode(other)) == (rank(one) < rank(other))
-        assert (keys.encode(one) == keys.encode(other)) == (rank(one) == rank(other))
+        assert (key_order.encode(one) < key_order.encode(other)) == (rank(one) < rank(other))
+        assert (key_order.encode(one) == key_order.encode(other)) == (rank(one) == rank(other))
 
 
 @given(strategies.key_blocks)
@@ -24,15 +24,15 @@ def test_order_bytes_compare_as_the_keys_do(blocks):
 def test_typed_and_pickled_columns_order_and_hash_alike(block):
     typed, pickled = keys.key_column(block), keys.key_column([*block, ((), ()), "x"])[:-2]
     assert pickled.type == convert.PICKLED
-    expected = [keys.encode(key) for key in block]
-    assert keys.order_bytes(typed).to_pylist() == keys.order_bytes(pickled).to_pylist() == expected
+    expected = [key_order.encode(key) for key in block]
+    assert key_order.order_bytes(typed).to_pylist() == key_order.order_bytes(pickled).to_pylist() == expected
     assert partition.by_hash(257)(typed).tolist() == partition.by_hash(257)(pickled).tolist()
 
 
 @given(st.lists(strategies.key_blocks | st.lists(strategies.values, max_size=4), min_size=1, max_size=3))
 @settings(max_examples=300)
 def test_columns_give_back_what_they_took(blocks):
-    joined = convert.concat([convert.to_column(list(map(convert.snapshot, block))) for block in blocks])
+    joined = convert.concat([convert.to_column(list(map(snapshots.snapshot, block))) for block in blocks])
     assert repr(convert.objects(joined[1:])) == repr(list(itertools.chain(*blocks))[1:])
 
 

@@ -14,7 +14,8 @@ import redmr
 from redmr import settings
 from redmr.columns import frames
 from redmr.columns.block import Block
-from redmr.columns.convert import snapshot, to_column
+from redmr.columns.convert import to_column
+from redmr.columns.snapshots import snapshot
 from redmr.execute.collector import Collector
 from redmr.formats import row_groups, schemas
 from redmr.shuffle import groups

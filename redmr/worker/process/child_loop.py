@@ -6,10 +6,11 @@ import sys
 import threading
 from multiprocessing.connection import Connection
 
-from redmr.execute import faults, randomness
+from redmr.execute import faults
 from redmr.execute.attempt import Executor
 from redmr.execute.crash_marker import CrashMarker
 from redmr.execute.program import Program
+from redmr.execute.user_code import randomness
 from redmr.protocol import child
 from redmr.protocol.child import Assignment, Beat, Inspected, Inspection
 from redmr.system import threads

@@ -12,6 +12,7 @@ from types import FrameType
 
 from redmr import task
 from redmr.errors import Misuse
+from redmr.system import effects
 
 PATIENCE = 30.0  # after the last record, for a thread that may yet emit or count
 _MOMENT = 0.2  # for any other thread of the job's to get back to its queue
@@ -44,11 +45,11 @@ class JobThreads:
     def _give_up_on(self, thread: threading.Thread) -> None:
         self._ignored.add(thread)
         if thread in pools._threads_queues or isinstance(thread, threading.Timer) or _sees_task(thread):
-            with task.lock:
-                task.left_running[thread] = task.id
+            with effects.lock:
+                effects.left_running[thread] = task.id
             if _is_awaited(thread):
                 problem = f"the thread `{thread.name}` was still running {PATIENCE:g} s after the task's last record"
-                task.context.fail(Misuse(f"{problem}; join it before returning"))
+                effects.current.fail(Misuse(f"{problem}; join it before returning"))
 
 
 def _stack(thread: threading.Thread) -> list[FrameType]:

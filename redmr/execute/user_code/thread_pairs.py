@@ -7,7 +7,7 @@ from typing import Any
 
 import xxhash
 
-from redmr.columns import keys
+from redmr.columns import key_order
 from redmr.columns.convert import objects
 from redmr.execute.collector import Collector
 from redmr.shuffle.gather import Gather
@@ -21,7 +21,7 @@ class ThreadPairs:
     def add(self, output: str, key: Any, value: Any) -> None:
         content = io.BytesIO()
         _ContentPickler(content).dump((output, key, value))
-        order = keys.encode(key, nested=True) + xxhash.xxh3_128_digest(content.getbuffer())
+        order = key_order.encode(key, nested=True) + xxhash.xxh3_128_digest(content.getbuffer())
         self._collector.add(order, (output, key, value))
 
     def __iter__(self) -> Iterator[tuple[str, Any, Any]]:

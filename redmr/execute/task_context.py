@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from redmr.errors import StoreError
-from redmr.execute.bad_records import Guard
+from redmr.execute.bad_records import RecordRunner
 from redmr.execute.meter import Meter
 from redmr.formats.pieces import SPLITS_PER_PAGE, StoredSplit
 from redmr.job.model import Job, Step
@@ -16,7 +16,7 @@ from redmr.store.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class Work:
+class TaskContext:
     job: Job
     plan: Plan
     space: Workspace
@@ -24,7 +24,7 @@ class Work:
     task: TaskId  # of the step that is running, which may be chained to the stage's own
     inputs: str
     meter: Meter
-    guard: Guard
+    runner: RecordRunner
 
     @property
     def step(self) -> Step:

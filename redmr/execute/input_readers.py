@@ -11,7 +11,7 @@ from redmr import settings, store
 from redmr.columns import frames
 from redmr.columns.block import Block
 from redmr.errors import DataError
-from redmr.execute.work import Work, missing
+from redmr.execute.task_context import TaskContext, missing
 from redmr.formats import registry
 from redmr.formats.blocks import block_records, block_table
 from redmr.formats.pieces import Batch, Piece, Records
@@ -23,7 +23,7 @@ from redmr.system.threads import ahead
 _SMALL_FILE = 2**20
 
 
-class Feed(Protocol):
+class InputReader(Protocol):
     @property
     def path(self) -> str | None: ...
 
@@ -36,9 +36,9 @@ class Feed(Protocol):
 
 
 @dataclass(frozen=True)
-class FileFeed:
+class FileReader:
     piece: Piece
-    source: Input
+    input: Input  # the job's entry that lists this file
 
     @property
     def path(self) -> str:
@@ -53,10 +53,10 @@ class FileFeed:
         return registry.input_format(self.piece.format)
 
     def records(self) -> Iterator[Records]:
-        return self._read(lambda: self.format.reader().records(self.piece, self.source))
+        return self._read(lambda: self.format.reader().records(self.piece, self.input))
 
     def tables(self) -> Iterator[Batch]:
-        return self._read(lambda: self.format.reader().tables(self.piece, self.source))
+        return self._read(lambda: self.format.reader().tables(self.piece, self.input))
 
     def _read(self, stream: Callable[[], Iterator[Any]]) -> Iterator[Any]:
         try:
@@ -72,7 +72,7 @@ class FileFeed:
     def is_small_and_remote(self) -> bool:
         return self.piece.content is None and self.piece.file.size <= _SMALL_FILE and not store.is_local(self.path)
 
-    def fetched(self) -> "FileFeed":
+    def fetched(self) -> "FileReader":
         if not self.is_small_and_remote:
             return self
         with store.at(self.path).open(self.piece.file) as stream:
@@ -80,7 +80,7 @@ class FileFeed:
 
 
 @dataclass(frozen=True)
-class StepFeed:
+class StepReader:
     """The pairs that one task of an earlier step gave."""
 
     read_frames: Callable[[], Iterable[frames.Frame]]
@@ -97,14 +97,14 @@ class StepFeed:
         return (block_table(*found) for found in self.blocks())
 
 
-def of_map_task(work: Work, index: int) -> list[Feed]:
-    if isinstance(found := work.map_input(index), ShuffleFile):
-        return [StepFeed(partial(Fetch, work.space, [found], 0, 1, work.job.memory), found.size)]
-    return [FileFeed(piece, work.job.input[piece.input]) for piece in found.pieces]
+def of_map_task(context: TaskContext, index: int) -> list[InputReader]:
+    if isinstance(found := context.map_input(index), ShuffleFile):
+        return [StepReader(partial(Fetch, context.space, [found], 0, 1, context.job.memory), found.size)]
+    return [FileReader(piece, context.job.input[piece.input]) for piece in found.pieces]
 
 
-def fetched_ahead(feeds: list[Feed]) -> Iterator[Feed]:
+def fetched_ahead(readers: list[InputReader]) -> Iterator[InputReader]:
     """Small remote files are asked for several at a time, since each takes a round trip."""
-    wanted = sum(isinstance(feed, FileFeed) and feed.is_small_and_remote for feed in feeds)
+    wanted = sum(isinstance(reader, FileReader) and reader.is_small_and_remote for reader in readers)
     width = min(wanted, settings.S3_CONCURRENCY)
-    return ahead(lambda feed: feed.fetched() if isinstance(feed, FileFeed) else feed, feeds, width)
+    return ahead(lambda reader: reader.fetched() if isinstance(reader, FileReader) else reader, readers, width)

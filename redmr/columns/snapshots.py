@@ -1,0 +1,90 @@
+"""A value as it was when it was yielded, whatever the job's code does to it later."""
+
+import pickle
+from datetime import date, datetime
+from decimal import Decimal
+from operator import length_hint
+from types import NoneType
+from typing import Any
+
+from redmr.errors import DataError, Misuse, brief
+
+
+class Pickled(bytes):
+    """A value that was pickled at its `yield`."""
+
+
+IMMUTABLE = frozenset({str, bytes, int, float, bool, NoneType, date, datetime, Decimal, Pickled})
+FIXED_SIZE = IMMUTABLE - {str, bytes, Pickled}
+_all_immutable = IMMUTABLE.issuperset
+_NOT_FLAT = object()
+
+
+def is_pair(item: Any) -> bool:
+    return isinstance(item, tuple | list) and len(item) == 2
+
+
+def is_missing(item: Any) -> bool:
+    """Whether it is pandas' NaT or NA. They are known by name, so that pandas need not be imported."""
+    return type(item).__name__ in ("NaTType", "NAType")
+
+
+def snapshot(value: Any) -> Any:
+    """Flat containers are copied, so that they can become typed columns. Any other mutable value is pickled."""
+    if type(value) is not tuple:
+        copy = _flat_copy(value)
+        if copy is not _NOT_FLAT:
+            return copy
+        return None if is_missing(value) else Pickled(pickled(value))
+    for item in value:  # for a few items, faster than `_all_immutable`
+        if type(item) not in IMMUTABLE:
+            break
+    else:
+        return value
+    items = []
+    for item in value:
+        if type(item) not in IMMUTABLE and (item := _flat_copy(item)) is _NOT_FLAT:
+            return Pickled(pickled(value))
+        items.append(item)
+    return tuple(items)
+
+
+def snapshot_size(item: Any) -> int:
+    """Roughly the bytes of a key or of a snapshot, whose lists and dicts are flat."""
+    kind = type(item)
+    if kind is list:
+        return 8 * len(item) + sum(map(length_hint, item))
+    if kind is dict:
+        return 8 * len(item) + sum(map(length_hint, item.values())) + sum(map(length_hint, item))
+    if not isinstance(item, tuple):
+        return len(item) if isinstance(item, str | bytes) else 0
+    size = 8 * len(item)
+    for part in item:
+        if type(part) not in FIXED_SIZE:
+            size += len(part) if type(part) is str else snapshot_size(part)
+    return size
+
+
+def _flat_copy(value: Any) -> Any:
+    kind = type(value)
+    if kind is list:
+        return value.copy() if not value or _all_immutable(map(type, value)) else _NOT_FLAT
+    if kind is dict:
+        return value.copy() if _all_immutable(map(type, value.values())) else _NOT_FLAT
+    return value if kind in IMMUTABLE else _NOT_FLAT
+
+
+def pickled(value: Any) -> bytes:
+    if type(value) is Pickled:
+        return value
+    if hasattr(type(value), "__next__"):
+        raise Misuse("a value cannot be an iterator; write `yield key, list(values)`")
+    try:
+        return pickle.dumps(value, 5)
+    except (pickle.PicklingError, TypeError, AttributeError):
+        import cloudpickle  # for classes from a script or a notebook
+
+        try:
+            return bytes(cloudpickle.dumps(value, 5))
+        except (pickle.PicklingError, TypeError) as error:
+            raise DataError(f"a value must be picklable, and {brief(value)} is not: {error}") from None

@@ -1,0 +1,1 @@
+"""Mappers, combiners and reducers of every kind, behind one protocol for each role."""

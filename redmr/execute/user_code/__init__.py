@@ -1,0 +1,1 @@
+"""What keeps one task's Python from affecting the next: its files, threads, modules, params and random numbers."""

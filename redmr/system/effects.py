@@ -1,0 +1,147 @@
+"""Where the counts, emitted pairs and files of the job's code go, and which threads and processes may make them."""
+
+import os
+import sys
+import tempfile
+import threading
+import traceback
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Any, TypeVar
+from weakref import WeakKeyDictionary
+
+from redmr.errors import Misuse
+
+T = TypeVar("T")
+E = TypeVar("E", bound=BaseException)
+
+# A process that a task starts finds the task's scratch folder in this variable, and these two files in the folder.
+SCRATCH_VARIABLE, SETTINGS_FILE, REFUSAL_FILE = "_REDMR_TASK_SCRATCH", "settings", "refusal"
+
+
+@dataclass(slots=True)
+class Effects:
+    """Where the effects of the running code go."""
+
+    folder: Callable[[], str] = tempfile.mkdtemp  # for side-effect files
+    side_files: Mapping[str, str] | None = None
+    scratch: str | None = None
+    process: int | None = field(default_factory=os.getpid)  # the only one that may have effects; None for any
+    thread: int | None = None  # the one that calls the job's functions, and needs no lock
+    own_counters: defaultdict[str, int] = field(default_factory=lambda: defaultdict(int))  # of that thread
+    counters: defaultdict[str, int] = field(default_factory=lambda: defaultdict(int))
+    emitted: defaultdict[str, list[tuple[Any, Any]]] = field(default_factory=lambda: defaultdict(list))
+    on_emit: Callable[[str, Any, Any, bool], None] | None = None  # the flag is set for a pair from another thread
+    opened: list[tuple[str, IO[Any]]] = field(default_factory=list)
+    beats: int = 0  # rises with any sign of progress
+    error: BaseException | None = None  # redmr's own, raised inside the job's code, which may have caught it
+    record_at_fault: bool = (
+        False  # whether that error allows the record to be skipped, if the function does not catch it
+    )
+
+    def fail(self, error: E, record_at_fault: bool = False) -> E:
+        """Make sure that an error fails the attempt, whoever catches it."""
+        if self.error is None:
+            self.error, self.record_at_fault = error, record_at_fault
+        return error
+
+    def failing(self, items: Iterable[T]) -> Iterator[T]:
+        """The items, for the job's code to read. An error in producing them fails the attempt."""
+        try:
+            yield from items
+        except GeneratorExit:
+            raise
+        except BaseException as error:
+            self.fail(error)
+            raise
+
+    def check_process(self, action: str) -> None:
+        if self.process not in (None, os.getpid()):
+            message = f"{action} in another process than the task's; return the results to the parent, and do it there"
+            if self.scratch:  # the parent may never look at how this process ends
+                with suppress(OSError):
+                    Path(self.scratch, REFUSAL_FILE).write_text(message, encoding="utf-8")
+            raise Misuse(message)
+
+    def exit_if_forked(self, error: BaseException | None = None) -> None:
+        """End a forked copy that has come back from the job's code, before it touches the attempt's files."""
+        if self.process in (None, os.getpid()):
+            return
+        status = 1
+        try:
+            code = error.code if isinstance(error, SystemExit) else error
+            if code is None or isinstance(code, int):
+                status = code or 0
+            else:
+                print("".join(traceback.format_exception(code)) if code is error else code, file=sys.stderr)
+            sys.stdout.flush()
+        finally:
+            os._exit(status & 0xFF)
+
+    @contextmanager
+    def job_code(self) -> Iterator[None]:
+        """No forked copy gets past the end of this block."""
+        try:
+            yield
+        except BaseException as error:
+            self.exit_if_forked(error)
+            raise
+        self.exit_if_forked()
+
+
+current = Effects(process=None)
+lock = threading.RLock()
+left_running: WeakKeyDictionary[threading.Thread, str] = WeakKeyDictionary()  # each with the task that started it
+
+
+def checked(action: str) -> Effects:
+    """The current effects, if this process and this thread may add to them."""
+    current.check_process(action)
+    if left_running and (starter := left_running.get(threading.current_thread())):
+        raise current.fail(Misuse(f"{action} by a thread that {starter} left running; join it before returning"))
+    return current
+
+
+@contextmanager
+def bound(to: Effects, variables: dict[str, Any], **values: Any) -> Iterator[Effects]:
+    """Send effects to `to`, and set some of the `variables` of `redmr.task`, for the length of a block."""
+    global current
+    before, values_before, scratch_before = (
+        current,
+        {name: variables[name] for name in values},
+        os.getenv(SCRATCH_VARIABLE),
+    )
+    _set_scratch_variable(to.scratch)
+    current = to
+    variables.update(values)
+    try:
+        yield to
+    finally:
+        current = before
+        variables.update(values_before)
+        _set_scratch_variable(scratch_before)
+
+
+def _set_scratch_variable(scratch: str | None) -> None:
+    if scratch:
+        os.environ[SCRATCH_VARIABLE] = scratch
+    else:
+        os.environ.pop(SCRATCH_VARIABLE, None)
+
+
+def _before_fork() -> None:
+    """Both processes would write what is still in a buffer."""
+    for _, opened in current.opened:
+        with suppress(ValueError, OSError):  # it is closed, or will fail again when it is
+            opened.flush()
+
+
+def _after_fork() -> None:
+    global lock
+    lock, current.thread = threading.RLock(), None
+
+
+os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
