@@ -1,11 +1,7 @@
 """The per-record loop: call the user's function, and gather what it yields into blocks."""
 
-import dis
-import inspect
-from collections.abc import Callable, Generator, Iterable, Iterator, Sized
-from functools import lru_cache
-from itertools import chain, islice, pairwise
-from types import CodeType, GeneratorType
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
 from typing import Any
 
 from redmr import task
@@ -21,68 +17,16 @@ Yielder = Callable[[Any, Any], Iterable[Any]]
 
 _BLOCK_BYTES = 2**20
 _BLOCK_PAIRS = 16_384
-_LOOK_EVERY = 64  # at the latest key; weighing every key would slow a count by a tenth
+_WEIGH_EVERY = 64  # pairs; weighing every key would slow a count by a tenth
 _LARGE = 256  # a full block of smaller values is small enough, so they need not be added up
 _MOST_BYTES = 4 * _BLOCK_BYTES  # of a block whose pairs have grown since its limit was chosen
+_MOST_INPUT = 4 * 2**20  # for one block, in case the records have grown since its limit was chosen
 
 
 def as_pair(pair: Any) -> tuple[Any, Any]:
     if not is_pair(pair):
         raise Misuse(f"expected a (key, value) pair but got {brief(pair)}; write `yield key, value`") from None
     return pair[0], pair[1]
-
-
-def yielding(function: Any) -> Any:
-    """A function may also return its pairs, or nothing; what it may not do is return one pair bare."""
-    code = getattr(getattr(function, "func", function), "__code__", None)
-    if inspect.isgeneratorfunction(function) and code and not _may_return_value(code):
-        return function
-    harmless = None  # the code of the last generator that returns nothing
-
-    def call(key: Any, value: Any) -> Iterable[Any]:
-        nonlocal harmless
-        try:
-            pairs = function(key, value)
-        except StopIteration as error:  # it would pass for the end of the input
-            raise RuntimeError("the function raised StopIteration") from error
-        if type(pairs) is GeneratorType:
-            if pairs.gi_code is not harmless:
-                if _may_return_value(pairs.gi_code):
-                    return _refusing_returned_pairs(pairs)
-                harmless = pairs.gi_code
-            return pairs
-        if pairs is None:
-            return ()
-        bare = isinstance(pairs, tuple) and len(pairs) == 2
-        if bare or isinstance(pairs, str | bytes | dict) or not hasattr(pairs, "__iter__"):
-            raise Misuse(f"expected (key, value) pairs but {brief(pairs)} was returned; write `yield key, value`")
-        return pairs  # type: ignore[no-any-return]
-
-    return call
-
-
-@lru_cache
-def _may_return_value(code: CodeType) -> bool:
-    """False only if every `return` is plainly of None."""
-    for before, step in pairwise(dis.get_instructions(code)):
-        if step.opname == "RETURN_CONST" and step.argval is not None:
-            return True
-        if step.opname == "RETURN_VALUE" and (
-            step.is_jump_target or before.opname != "LOAD_CONST" or before.argval is not None
-        ):
-            return True
-    return False
-
-
-def _refusing_returned_pairs(pairs: Generator[Any, None, Any]) -> Iterator[Any]:
-    returned = yield from pairs
-    if returned is None or isinstance(returned, str | bytes) or not isinstance(returned, Iterable):
-        return
-    if not isinstance(returned, Sized) or len(returned):
-        raise Misuse(
-            f"a function that yields also returned {brief(returned)}, which Python drops; "
-            "write `yield key, value` or `yield from pairs`, and then a bare `return`"
-        )
 
 
 class Collector:
@@ -93,19 +37,20 @@ class Collector:
         self.flushing = False  # an exception raised meanwhile is not the current record's doing
         self._limit = 32  # grows once the pairs are known to be small
         self._large = 0  # the bytes of the large values that are held
+        self._input_bytes = 0
 
     def call(self, function: Yielder, keys: Iterable[Any], values: Iterable[Any]) -> None:
         pairs, held = chain.from_iterable(map(function, keys, values)), self.keys
         while True:
             count = len(held)
-            wanted = _LOOK_EVERY - count % _LOOK_EVERY
+            wanted = _WEIGH_EVERY - count % _WEIGH_EVERY
             if count + wanted > self._limit:
                 wanted = self._limit - count
             some: Any = islice(pairs, wanted)
             if self._values or (some := self._take_ones(some)):
                 self._take(some)
             elif len(held) == count + wanted < self._limit and type(key := held[-1]) is str and len(key) <= _LARGE:
-                continue  # a count of words, which is spared the call below
+                continue  # short keys with values of 1, as in a word count, need no weighing
             if held and self._is_full():
                 self.flush()
             elif len(held) < count + wanted:
@@ -114,7 +59,7 @@ class Collector:
     # Each line of these two loops runs once for every pair of every job.
 
     def _take_ones(self, pairs: Iterator[Any]) -> Iterator[Any] | None:
-        """Counting is what MapReduce does most, and its values need no list. Returns the pairs that are left."""
+        """Take pairs for as long as their value is 1, which need not be stored. Returns the pairs that are left."""
         keys, one = self.keys, 1
         for pair in pairs:
             try:
@@ -167,6 +112,13 @@ class Collector:
         if self._fills_block(snapshot_size(key) + snapshot_size(value)) or len(self.keys) >= self._limit:
             self.flush()
 
+    def count_input(self, size: int) -> None:
+        """Say how many bytes of input the last `call` read."""
+        self._input_bytes += size
+        if self._input_bytes > _MOST_INPUT:
+            self.flush()
+            self._input_bytes = 0
+
     def _fills_block(self, size: int) -> bool:
         self._large += size
         if self._large > _MOST_BYTES:
@@ -174,7 +126,7 @@ class Collector:
         return not self._limit
 
     def _is_full(self) -> bool:
-        """The limit suits the last block's pairs, so the latest pair is looked at in case they have grown."""
+        """The limit was chosen for the last block's pairs, so the latest pair is weighed in case they have grown."""
         count = len(self.keys)
         size = snapshot_size(self.keys[-1]) + (snapshot_size(self._values[-1]) if self._values else 0)
         return count >= self._limit or (size > _LARGE and size * count > _MOST_BYTES)

@@ -6,12 +6,12 @@ import inspect
 import io
 import os
 import pickle
-import shutil
 import sys
 import sysconfig
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import reduce
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,20 +20,19 @@ import cloudpickle
 from redmr import task
 from redmr.errors import DataError, Misuse
 from redmr.execute import faults
+from redmr.execute.operators.functions import ARGUMENTS, check_function
+from redmr.execute.operators.resolve import resolve
 from redmr.execute.user_code.job_folder import JobFolder
 from redmr.execute.user_code.job_threads import JobThreads
 from redmr.execute.user_code.randomness import Generators
 from redmr.formats import parts
 from redmr.job.declare import suggestion
-from redmr.job.kinds import Command, is_reference
+from redmr.job.kinds import is_reference
 from redmr.job.model import Job
 from redmr.protocol.child import Bundle, Inspected
 from redmr.system import effects
 
 T = TypeVar("T")
-
-_ARGUMENTS = {"mapper": "key, value", "combiner": "key, values", "reducer": "key, values"}
-_ARGUMENTS |= {"partitioner": "key, reducers", "batch_mapper": "table", "batch_reducer": "table"}
 
 
 class Program:
@@ -49,6 +48,7 @@ class Program:
         os.chdir(self.folder)
         faults.hidden_prefixes.add(f"{self._import_from}/")
         held = self._load(bundle)
+        self.operators = resolve(self.job)
         held += [value for name in bundle.files for value in _globals_of(name)]
         self._generators.find(held)
         self._open_files = [value for value in held if issubclass(type(value), io.IOBase)]
@@ -112,7 +112,7 @@ class Program:
                 file.flush()
 
     def _resolved(self, holder: T) -> T:
-        values = {name: getattr(holder, name, None) for name in ("format", *_ARGUMENTS)}
+        values = {name: getattr(holder, name, None) for name in ("format", *ARGUMENTS)}
         imported = {name: self._import(name, str(value)) for name, value in values.items() if is_reference(value)}
         return dataclasses.replace(holder, **imported)  # type: ignore[type-var]
 
@@ -144,8 +144,11 @@ class Program:
     def inspect(self) -> Inspected:
         """Find what would fail every task, and list the readers' splits."""
         job = self.job
+        for operator in chain.from_iterable(self.operators):
+            operator.check()
         for key, function in job.functions():
-            _check_function(key, function)
+            if key in ("format", "partitioner"):
+                check_function(key, function)
         for output in (job.output, *job.outputs.values()):
             parts.check(output)
         splits = {}
@@ -168,21 +171,3 @@ def _globals_of(file: str) -> list[Any]:
     name = file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
     own = file.endswith(".py") and name.partition(".")[0] not in sys.stdlib_module_names
     return list(getattr(sys.modules.get(name), "__dict__", {}).values()) if own else []
-
-
-def _check_function(key: str, function: Any) -> None:
-    if isinstance(function, Command):
-        if not shutil.which(program := function.argv[0]):
-            hint = "chmod +x it, and write it as ./name" if os.path.isfile(program) else "it is not on the PATH"
-            raise DataError(f"{key}: cannot run `{program}`: {hint}")
-    elif not callable(function):
-        raise DataError(f"{key}: {function!r} is not a function")
-    elif inspect.isfunction(function) and key in _ARGUMENTS:
-        if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
-            raise DataError(f"{key}: `{function.__name__}` is async; it must be a plain function")
-        try:
-            inspect.signature(function, follow_wrapped=False).bind(*_ARGUMENTS[key].split(","))
-        except TypeError:
-            hint = f"; a function of one table is a batch_{key}" if key in ("mapper", "reducer") else ""
-            takes = f"{function.__name__}{inspect.signature(function)}"
-            raise DataError(f"{key}: `{takes}` must take ({_ARGUMENTS[key]}){hint}") from None

@@ -1,56 +1,40 @@
-"""A reduce task: fetch a partition, sort it, and run a reducer of whichever kind over its groups."""
+"""A reduce task: fetch a partition, sort it, and give it to the reducer."""
 
 from collections import Counter
 from collections.abc import Iterator
-from operator import length_hint
+from contextlib import closing
 from typing import Any
 
 import numpy as np
 
-from redmr.columns import frames, tables
+from redmr.columns import frames
 from redmr.columns.arrays import take
 from redmr.columns.block import Block
 from redmr.columns.convert import objects
 from redmr.errors import brief
-from redmr.execute import combining
-from redmr.execute.collector import Collector, Sink, yielding
-from redmr.execute.mapping import call_batch
-from redmr.execute.meter import SHUFFLE, USER
-from redmr.execute.operators import command
+from redmr.execute.collector import Collector, Sink
+from redmr.execute.meter import SHUFFLE
+from redmr.execute.operators.protocols import Reducer, SortedPartition
 from redmr.execute.task_context import TaskContext
-from redmr.formats.pieces import Records
-from redmr.job.kinds import Command
 from redmr.shuffle import groups
 from redmr.shuffle.gather import Gather
-from redmr.shuffle.groups import Chunk, Groups
+from redmr.shuffle.groups import Chunk
 from redmr.shuffle.segments import Fetch
-from redmr.system import effects
 
 _FETCH_SHARE = 0.3  # of a reduce task's progress
 _LARGE_KEY = 10_000  # only the start of such a key is kept to show
 
 
-def reduce(context: TaskContext, sink: Sink) -> None:
-    step, meter = context.step, context.meter
-    aggregate = combining.built_in(step.reducer)
-    gather = Gather(context.job.memory, aggregate, step.sort_values and not aggregate)
+def reduce_partition(context: TaskContext, reducer: Reducer, sink: Sink) -> None:
+    meter, output = context.meter, Collector(sink)
+    gather = Gather(context.job.memory, reducer.fold, context.step.sort_values and not reducer.fold)
     with meter.doing(SHUFFLE):
         rows = _fetch(context, gather)
         chunks = _counted(context, meter.timed(SHUFFLE, groups.chunks(gather.sorted())), rows)
-        if aggregate:  # each sorted run was folded by itself, so a key can still have a pair from each
-            for block in groups.whole_groups(chunks):
-                sink((aggregate(block) or block) if gather.spilled else block)
-        elif step.reducer == "identity":
-            for block in groups.with_first_keys(chunks):
-                sink(block)
-        elif isinstance(step.reducer, Command):
-            with meter.doing(USER):
-                for block in command.run(step.reducer, map(command.input_lines, groups.with_first_keys(chunks))):
-                    sink(block)
-        elif step.batch_reducer:
-            _reduce_batches(context, groups.whole_groups(chunks), sink)
-        else:
-            _reduce_groups(context, _GuardedGroups(chunks), sink)
+        reducer.open(context, output)
+        with closing(reducer):
+            reducer.process(SortedPartition(chunks, gather.spilled))
+            output.flush()
 
 
 def _fetch(context: TaskContext, gather: Gather) -> int:
@@ -77,35 +61,6 @@ def _counted(context: TaskContext, chunks: Iterator[Chunk], rows: int) -> Iterat
         context.meter.counters["reduce.input_groups"] += chunk.new_groups
         context.meter.advance((1 - _FETCH_SHARE) * len(chunk.block) / rows)
         yield chunk
-
-
-def _reduce_batches(context: TaskContext, blocks: Iterator[Block], sink: Sink) -> None:
-    for block in blocks:
-        (block,) = groups.with_first_keys(groups.chunks([block]))
-        table, (first,) = tables.to_table(block), objects(block.keys[:1])
-        with context.meter.doing(USER):
-            call_batch(context.step.batch_reducer, "batch_reducer", table, f"the groups from key {brief(first)}", sink)
-
-
-def _reduce_groups(context: TaskContext, grouped: Groups, sink: Sink) -> None:
-    reducer, collector = yielding(context.step.reducer), Collector(sink)
-    context.meter.probes["values"] = lambda: length_hint(grouped.reading)
-    with context.meter.doing(USER):
-        for keys, values in context.meter.timed(SHUFFLE, grouped):
-            context.runner.run(reducer, Records(keys, values, unit="key", originals=()), collector)
-        collector.flush()
-
-
-class _GuardedGroups(Groups):
-    """A large group is read as the reducer asks for its values, so an error in reading it is raised in the reducer."""
-
-    def _load(self) -> None:
-        effects.current.check_process("a reducer's values were read")
-        try:
-            super()._load()
-        except BaseException as error:
-            effects.current.fail(error)
-            raise
 
 
 class _HotKeySampler:

@@ -15,7 +15,8 @@ from redmr.columns.block import Block
 from redmr.columns.key_order import order_bytes
 from redmr.execute import input_readers
 from redmr.execute.input_readers import FileReader, InputReader, StepReader
-from redmr.execute.mapping import Mapping
+from redmr.execute.mapping import map_inputs
+from redmr.execute.operators.resolve import StepOperators
 from redmr.execute.task_context import TaskContext
 from redmr.formats.compression import compression_of, expansion
 from redmr.formats.streams import splits_at_bytes
@@ -29,7 +30,7 @@ _MAX_SPLITS = 256
 _MAX_KEY_BYTES = 1024  # a bound need not be a whole key
 
 
-def bounds(context: TaskContext) -> Block:
+def bounds(context: TaskContext, operators: StepOperators) -> Block:
     """A mapper that filters may yield too few keys, in which case more is read."""
     splits = context.plan.stage(StageId("map", context.task.step)).tasks
     chosen = np.unique(np.linspace(0, splits - 1, _MAX_SPLITS).astype(int)).tolist()
@@ -38,7 +39,7 @@ def bounds(context: TaskContext) -> Block:
     for window in (_WINDOW, _WINDOW * 8, _WINDOW * 64):
         sample = _Sample(max(100_000, 2 * _KEYS_PER_PARTITION * context.stage.reducers))
         windows = min(max(64, context.stage.reducers), 2048)
-        Mapping(context, sample.add).run(_windows(inputs, windows, window))
+        map_inputs(context, operators, _windows(inputs, windows, window), sample.add)
         if (
             sample.count >= _KEYS_PER_PARTITION * context.stage.reducers
             or sum(each.size for each in inputs) <= windows * window
@@ -49,7 +50,7 @@ def bounds(context: TaskContext) -> Block:
 
 
 def _windows(inputs: list[InputReader], count: int, size: int) -> list[InputReader]:
-    """Evenly spaced stretches of the input. A file that cannot be entered midway is read and thinned."""
+    """Evenly spaced stretches of the input. Of a file that must be read from its start, some blocks are taken."""
     if not inputs or 0 < sum(reader.size for reader in inputs) <= count * size:
         return inputs
     sizes = np.array([max(reader.size, 1) for reader in inputs])
@@ -59,7 +60,7 @@ def _windows(inputs: list[InputReader], count: int, size: int) -> list[InputRead
     heads: Counter[int] = Counter()
     for position, number in zip(positions.tolist(), np.searchsorted(ends, positions, "right").tolist()):
         reader = inputs[number]
-        if isinstance(reader, FileReader) and _enterable(reader):
+        if isinstance(reader, FileReader) and _can_start_midway(reader):
             start = reader.piece.start + position - int(ends[number] - sizes[number])
             end = min(start + size, reader.piece.start + reader.size)
             windows.append(replace(reader, piece=msgspec.structs.replace(reader.piece, start=start, end=end)))
@@ -71,7 +72,7 @@ def _windows(inputs: list[InputReader], count: int, size: int) -> list[InputRead
     ]
 
 
-def _enterable(reader: FileReader) -> bool:
+def _can_start_midway(reader: FileReader) -> bool:
     plain = not compression_of(reader.path) and splits_at_bytes(reader.input.encoding)
     return plain and reader.format.line_based
 
@@ -86,7 +87,7 @@ class _Thinning:
     def __call__(self, stream: Iterator[Any], size_of: Callable[[Any], int]) -> Iterator[Any]:
         read = taken = 0
         for item in stream:
-            size = max(size_of(item), 100)  # a reader's records have no size
+            size = max(size_of(item), 100)  # a custom reader's records have no size
             if taken * self._span <= read * self._limit:
                 taken += size
                 yield item

@@ -9,15 +9,14 @@ from dataclasses import dataclass
 
 from redmr import settings, store, task
 from redmr.columns import frames
-from redmr.columns.arrays import ones
 from redmr.columns.block import Block
 from redmr.columns.frames import Frame, Spool
 from redmr.errors import DataError, brief
-from redmr.execute import combining, input_readers, reducing, sampling
+from redmr.execute import input_readers, reducing, sampling
 from redmr.execute.bad_records import RecordFailed
 from redmr.execute.collector import Sink
 from redmr.execute.input_readers import StepReader
-from redmr.execute.mapping import Mapping
+from redmr.execute.mapping import map_inputs
 from redmr.execute.meter import SHUFFLE, WRITE
 from redmr.execute.outputs import Outputs
 from redmr.execute.program import Program
@@ -41,7 +40,7 @@ class StepResult:
 
 
 class StepRun:
-    """It reads `before` if it is chained to another step, and writes `after` if another is chained to it."""
+    """In a task of several steps, `before` holds the last step's pairs, and `after` takes this one's for the next."""
 
     def __init__(
         self,
@@ -54,6 +53,7 @@ class StepRun:
     ) -> None:
         self._context, self._attempt, self._program = context, attempt, program
         self._before, self._after, self._tap = before, after, tap
+        self._operators = program.operators[context.task.step]
         self._stack = ExitStack()
         local_folder = os.path.join(program.scratch, str(attempt.id))
         self._outputs = Outputs(context, context.space.parts(attempt.id, context.task.step), local_folder, self._stack)
@@ -76,7 +76,7 @@ class StepRun:
                     written, digest = self._produce(sampled)
             except (Exception, SystemExit) as error:
                 ours = current.error  # the job's code may have caught it, and raised something else
-                program.threads.settle()  # or they would speak for the next attempt
+                program.threads.settle()  # or their effects would count for the next attempt
                 program.end_task()
                 if ours and ours is not error and not isinstance(error, RecordFailed):
                     raise ours from ours.__cause__
@@ -152,27 +152,33 @@ class StepRun:
         return add
 
     def _sample(self) -> None:
-        bounds, writer = sampling.bounds(self._context), self._shuffle_file()
+        bounds, writer = sampling.bounds(self._context, self._operators), self._shuffle_file()
         writer.add(frames.encode(bounds))
         writer.end_segment()
 
     def _map(self) -> None:
-        context, step = self._context, self._context.step
+        context, operators = self._context, self._operators
         inputs: list[input_readers.InputReader] = (
             [StepReader(self._before.frames, self._before.size + segments.SINGLE_INDEX)]
             if self._before
             else input_readers.of_map_task(context, context.task.index)
         )
         if context.stage.sink != "shuffle":
-            self._write_step(lambda sink: Mapping(context, sink).run(inputs), "map.output_records")
+            self._write_step(lambda sink: map_inputs(context, operators, inputs, sink), "map.output_records")
             return
-        scatter = Scatter(context.stage.reducers, self._partitioner(), combining.for_map(context), context.job.memory)
+        combiner, reducer = operators.combiner, operators.reducer
+        assert reducer
+        if combiner:
+            combiner.open(context)
+            self._stack.callback(combiner.close)
+        combine = combiner.process if combiner else None
+        scatter = Scatter(context.stage.reducers, self._partitioner(), combine, context.job.memory)
 
         def add(block: Block) -> None:
             with context.meter.doing(SHUFFLE):
-                scatter.add(Block(block.keys, ones(len(block))) if step.reducer == "count" else block)
+                scatter.add(reducer.before_shuffle(block))
 
-        Mapping(context, self._counting(add, "map.output_records")).run(inputs)
+        map_inputs(context, operators, inputs, self._counting(add, "map.output_records"))
         context.runner.finish()
         with context.meter.doing(SHUFFLE):
             scatter.write(self._shuffle_file())
@@ -197,4 +203,6 @@ class StepRun:
                 context.meter.advance(size / context.meter.bytes_in / 2)
 
     def _reduce(self) -> None:
-        self._write_step(lambda sink: reducing.reduce(self._context, sink), "reduce.output_records")
+        reducer = self._operators.reducer
+        assert reducer
+        self._write_step(lambda sink: reducing.reduce_partition(self._context, reducer, sink), "reduce.output_records")

@@ -10,10 +10,10 @@ from typing import Any
 from redmr import settings
 from redmr.formats import registry
 from redmr.job import declare, kinds
+from redmr.job.aggregates import AGGREGATES, COMBINERS
 from redmr.job.declare import WrongKey, declared, key, named, section, several
 from redmr.job.kinds import Command, Function, Pairs, code, whole
 
-AGGREGATES = ("sum", "min", "max", "count")
 _MAPPER = code("identity", commands=True)
 _INPUT_FORMAT = code(*registry.INPUTS, refused=registry.ADVICE_FOR_OUTPUT_ONLY)
 _COMPRESSION = kinds.choice(
@@ -67,7 +67,7 @@ class Output(NamedOutput):
 @dataclass(frozen=True)
 class Step:
     mapper: Function | None = key(_MAPPER, "f(key, value) yields pairs. By default, the identity.")
-    combiner: Function | None = key(code("sum", "min", "max", commands=True), "f(key, values) yields that key's pairs.")
+    combiner: Function | None = key(code(*COMBINERS, commands=True), "f(key, values) yields that key's pairs.")
     reducer: Function | None = key(code(*AGGREGATES, "identity", commands=True), "f(key, values) yields pairs.")
     batch_mapper: Function | None = key(code(), "f(table) returns a table with `key` and, optionally, `value`.")
     batch_reducer: Function | None = key(code(), "f(table) gets whole groups and returns `key` and `value`.")
@@ -79,8 +79,8 @@ class Step:
     def __post_init__(self) -> None:
         _only_one(self, "mapper", "batch_mapper")
         _only_one(self, "reducer", "batch_reducer")
-        if self.combiner and self.reducer == "count":
-            raise WrongKey("`count` would count what the combiner leaves; use `reducer: sum`", "combiner")
+        if self.combiner and isinstance(self.reducer, str) and self.reducer in AGGREGATES.keys() - COMBINERS:
+            raise WrongKey(f"`{self.reducer}` would count what the combiner leaves; use `reducer: sum`", "combiner")
         idle = [name for name in ("combiner", "reducers", "sort_values") if getattr(self, name)]
         idle += ["partitioner"] if self.partitioner != "hash" else []
         if idle and not self.shuffles:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 import redmr
-from redmr.execute.collector import yielding
+from redmr.execute.operators.functions import yielding
 
 Visit = namedtuple("Visit", "user time")
 

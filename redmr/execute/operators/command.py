@@ -2,10 +2,11 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import IO, Any
 
@@ -24,8 +25,16 @@ from redmr.job.kinds import Command
 from redmr.shuffle.groups import number_groups
 from redmr.system import threads
 
+Convert = Callable[[Block], Block]  # from the text that a command wrote to what the next operator needs
+
 _COUNTER = re.compile(r"reporter:counter:([^,]*),(.*),\s*([+-]?\d+)\s*")
 _BLOCK = 2**20
+
+
+def check(key: str, command: Command) -> None:
+    if not shutil.which(program := command.argv[0]):
+        hint = "chmod +x it, and write it as ./name" if os.path.isfile(program) else "it is not on the PATH"
+        raise DataError(f"{key}: cannot run `{program}`: {hint}")
 
 
 def input_lines(block: Block, with_keys: bool = True) -> Any:
@@ -47,7 +56,7 @@ def run(command: Command, lines: Iterable[Any]) -> Iterator[Block]:
         stdin, reports = process.stdin, _Reports(process.stderr)
         failures: list[BaseException] = []
 
-        def feed() -> None:
+        def write_input() -> None:
             try:
                 for data in lines:
                     with suppress(BrokenPipeError):  # like `head`, it may not want the rest
@@ -61,7 +70,7 @@ def run(command: Command, lines: Iterable[Any]) -> Iterator[Block]:
                 with suppress(BrokenPipeError):
                     stdin.close()
 
-        helpers = [threads.start(feed), threads.start(reports.read)]
+        helpers = [threads.start(write_input), threads.start(reports.read)]
         try:
             yield from map(_parse, _line_blocks(process.stdout))
         except BaseException:
@@ -100,7 +109,7 @@ class _Reports:
 
 
 def _line_blocks(stdout: IO[bytes]) -> Iterator[bytes]:
-    """Blocks whose bounds depend on the output alone, and not on how it trickled in."""
+    """Whole lines, in blocks whose bounds depend on the output alone and not on its timing."""
     held, searched = bytearray(), _BLOCK
     while data := os.read(stdout.fileno(), _BLOCK):
         task.progress()
@@ -129,7 +138,7 @@ def _parse(block: bytes) -> Block:
 
 
 def as_numbers(block: Block) -> Block:
-    """What a command wrote, for sum, min or max."""
+    """The pairs that a command wrote, with each value read as an int or a float."""
     with suppress(pa.ArrowInvalid):
         return Block(block.keys, block.values.cast(INT))
     return Block(block.keys, to_column(list(map(_number, block.values.to_pylist()))))
@@ -150,6 +159,6 @@ def original_keys(returned: Column, given: Column) -> Column:
         raise DataError("two different keys, such as 1 and '1', are the same text to the combiner's command")
     rows = pc.index_in(returned.view(BYTES), texts)
     if rows.null_count:
-        stranger = returned.filter(rows.is_null())[0].as_py()
-        raise DataError(f"the combiner wrote the key {brief(stranger)}, which it was not given")
+        unknown = returned.filter(rows.is_null())[0].as_py()
+        raise DataError(f"the combiner wrote the key {brief(unknown)}, which it was not given")
     return given.take(rows)

@@ -1,0 +1,101 @@
+"""Each kind of combiner. It turns a block into a smaller one with the same keys."""
+
+from typing import Any
+
+from redmr import task
+from redmr.columns import key_order, keys
+from redmr.columns.block import Block
+from redmr.columns.convert import to_column
+from redmr.columns.snapshots import snapshot
+from redmr.errors import BadPair, DataError, brief
+from redmr.execute.collector import Yielder, as_pair
+from redmr.execute.meter import USER
+from redmr.execute.operators import command
+from redmr.execute.operators.aggregation import fold_by_key
+from redmr.execute.operators.base import Stateless
+from redmr.execute.operators.functions import check_function, yielding
+from redmr.execute.task_context import TaskContext
+from redmr.job.aggregates import Aggregate
+from redmr.job.kinds import Command
+from redmr.shuffle.buffer import frame_weight
+from redmr.shuffle.groups import in_memory_groups
+from redmr.shuffle.sorting import sort_bytes
+from redmr.system import effects
+
+
+class _Combiner(Stateless):
+    def open(self, context: TaskContext) -> None:
+        self._context = context
+
+    def _rows_at_once(self, block: Block) -> int:
+        return block.rows_in(frame_weight(self._context.job.memory))
+
+
+class AggregateCombiner(_Combiner):
+    def __init__(self, aggregate: Aggregate) -> None:
+        self._aggregate = aggregate
+
+    def process(self, block: Block) -> Block | None:
+        return fold_by_key(self._aggregate, block)
+
+
+class CommandCombiner(_Combiner):
+    def __init__(self, executable: Command, convert: command.Convert) -> None:
+        self._executable, self._convert = executable, convert
+
+    def check(self) -> None:
+        command.check("combiner", self._executable)
+
+    def process(self, block: Block) -> Block | None:
+        ordered = block.take_by(sort_bytes(key_order.sortable(block.keys)), self._rows_at_once(block))
+        with self._context.meter.doing(USER):
+            written = list(command.run(self._executable, map(command.input_lines, ordered)))
+        if not written:
+            return None
+        combined = Block.concat(written)
+        return self._convert(Block(command.original_keys(combined.keys, block.keys), combined.values))
+
+
+class FunctionCombiner(_Combiner):
+    def __init__(self, function: Any) -> None:
+        self._function, self._pairs_of = function, yielding(function)
+
+    def check(self) -> None:
+        check_function("combiner", self._function)
+
+    def process(self, block: Block) -> Block | None:
+        combined = []
+        for group_keys, groups in in_memory_groups(block, self._rows_at_once(block)):
+            with self._context.meter.doing(USER), effects.current.job_code():
+                kept_keys, values = _call(self._context, self._pairs_of, group_keys, groups)
+            if values:
+                combined.append(Block(keys.key_column(kept_keys), to_column(values)))
+        return Block.concat(combined) if combined else None
+
+
+def _call(
+    context: TaskContext, combiner: Yielder, group_keys: list[Any], groups: list[list[Any]]
+) -> tuple[list[Any], list[Any]]:
+    kept_keys: list[Any] = []
+    values: list[Any] = []
+    context.meter.probes["combined"] = values.__len__
+    for key, group in zip(group_keys, groups):
+        try:
+            for pair in combiner(key, iter(group)):
+                other, value = pair if type(pair) is tuple and len(pair) == 2 else as_pair(pair)
+                if other is not key and not _same_key(other, key):
+                    raise DataError(f"a combiner must keep its key, but this one yielded {brief(other)}")
+                kept_keys.append(key)
+                values.append(value if type(value) is int else snapshot(value))
+        except Exception as error:
+            error.add_note(f"in the combiner, for key {brief(key)}")
+            raise
+    task.progress()
+    return kept_keys, values
+
+
+def _same_key(one: Any, other: Any) -> bool:
+    try:
+        return key_order.encode(one) == key_order.encode(other)
+    except BadPair:
+        return False

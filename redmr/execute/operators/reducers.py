@@ -1,0 +1,110 @@
+"""Each kind of reducer."""
+
+from functools import partial
+from operator import length_hint
+from typing import Any
+
+from redmr.columns import tables
+from redmr.columns.arrays import ones
+from redmr.columns.block import Block
+from redmr.columns.convert import objects
+from redmr.errors import brief
+from redmr.execute.meter import SHUFFLE, USER
+from redmr.execute.operators import command
+from redmr.execute.operators.aggregation import fold_by_key
+from redmr.execute.operators.base import Producer
+from redmr.execute.operators.functions import call_batch, check_function, yielding
+from redmr.execute.operators.protocols import SortedPartition
+from redmr.formats.pieces import Records
+from redmr.job.aggregates import Aggregate
+from redmr.job.kinds import Command
+from redmr.shuffle import groups
+from redmr.shuffle.buffer import Combine
+from redmr.shuffle.groups import Groups
+from redmr.system import effects
+
+
+class _Reducer(Producer):
+    """By default a reducer gets every pair, as the mapper gave it."""
+
+    fold: Combine | None = None
+
+    def before_shuffle(self, block: Block) -> Block:
+        return block
+
+
+class IdentityReducer(_Reducer):
+    def process(self, partition: SortedPartition) -> None:
+        for block in groups.with_first_keys(partition.chunks):
+            self._output.sink(block)
+
+
+class AggregateReducer(_Reducer):
+    def __init__(self, aggregate: Aggregate) -> None:
+        self._aggregate = aggregate
+        self.fold = partial(fold_by_key, aggregate)
+
+    def before_shuffle(self, block: Block) -> Block:
+        return Block(block.keys, ones(len(block))) if self._aggregate.counts_pairs else block
+
+    def process(self, partition: SortedPartition) -> None:
+        for block in groups.whole_groups(partition.chunks):
+            self._output.sink(fold_by_key(self._aggregate, block) if partition.spilled else block)
+
+
+class CommandReducer(_Reducer):
+    def __init__(self, executable: Command) -> None:
+        self._executable = executable
+
+    def check(self) -> None:
+        command.check("reducer", self._executable)
+
+    def process(self, partition: SortedPartition) -> None:
+        lines = map(command.input_lines, groups.with_first_keys(partition.chunks))
+        with self._context.meter.doing(USER):
+            for block in command.run(self._executable, lines):
+                self._output.sink(block)
+
+
+class BatchReducer(_Reducer):
+    def __init__(self, function: Any) -> None:
+        self._function = function
+
+    def check(self) -> None:
+        check_function("batch_reducer", self._function)
+
+    def process(self, partition: SortedPartition) -> None:
+        for whole in groups.whole_groups(partition.chunks):
+            (block,) = groups.with_first_keys(groups.chunks([whole]))
+            table, (first,) = tables.to_table(block), objects(block.keys[:1])
+            place = f"the groups from key {brief(first)}"
+            with self._context.meter.doing(USER):
+                call_batch(self._function, "batch_reducer", table, place, self._output.sink)
+
+
+class FunctionReducer(_Reducer):
+    def __init__(self, function: Any) -> None:
+        self._function, self._pairs_of = function, yielding(function)
+
+    def check(self) -> None:
+        check_function("reducer", self._function)
+
+    def process(self, partition: SortedPartition) -> None:
+        meter, runner, grouped = self._context.meter, self._context.runner, _ErrorReportingGroups(partition.chunks)
+        meter.probes["values"] = lambda: length_hint(grouped.reading)
+        with meter.doing(USER):
+            for keys, values in meter.timed(SHUFFLE, grouped):
+                runner.run(self._pairs_of, Records(keys, values, unit="key", originals=()), self._output)
+            self._output.flush()
+
+
+class _ErrorReportingGroups(Groups):
+    """A large group is read while the reducer runs. An error in that fails the attempt, even if it is caught."""
+
+    def _load(self) -> None:
+        effects.current.check_process("a reducer's values were read")
+        try:
+            super()._load()
+        except BaseException as error:
+            effects.current.fail(error)
+            raise

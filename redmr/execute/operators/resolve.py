@@ -1,0 +1,84 @@
+"""From what a job gives for a step to its operators. No other file asks which kind of thing that was."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from redmr.execute.operators import command
+from redmr.execute.operators.combiners import AggregateCombiner, CommandCombiner, FunctionCombiner
+from redmr.execute.operators.mappers import BatchMapper, CommandMapper, FunctionMapper, IdentityMapper
+from redmr.execute.operators.protocols import Combiner, Mapper, Operator, Reducer
+from redmr.execute.operators.reducers import (
+    AggregateReducer,
+    BatchReducer,
+    CommandReducer,
+    FunctionReducer,
+    IdentityReducer,
+)
+from redmr.job.aggregates import AGGREGATES, Aggregate
+from redmr.job.kinds import Command
+from redmr.job.model import Input, Job, Step
+
+
+@dataclass(frozen=True, kw_only=True)
+class StepOperators:
+    mapper: Mapper
+    input_mappers: dict[int, Mapper]  # of the job's inputs that have their own, by number
+    combiner: Combiner | None
+    reducer: Reducer | None
+
+    def __iter__(self) -> Iterator[Operator]:
+        yield from self.input_mappers.values()
+        yield from filter(None, (self.mapper, self.combiner, self.reducer))
+
+
+def resolve(job: Job) -> list[StepOperators]:
+    """The job must have objects in place of every `module:name`."""
+    with_mappers = {number: each for number, each in enumerate(job.input) if each.mapper or each.batch_mapper}
+    return [
+        StepOperators(
+            mapper=_mapper(step, step),
+            input_mappers={number: _mapper(each, step) for number, each in with_mappers.items()},
+            combiner=_combiner(step),
+            reducer=_reducer(step),
+        )
+        for step in job.steps
+    ]
+
+
+def _mapper(holder: Input | Step, step: Step) -> Mapper:
+    if holder.batch_mapper:
+        return BatchMapper(holder.batch_mapper)
+    if isinstance(holder.mapper, Command):
+        return CommandMapper(holder.mapper, _conversion_for(step.combiner or step.reducer))
+    return IdentityMapper() if holder.mapper in (None, "identity") else FunctionMapper(holder.mapper)
+
+
+def _combiner(step: Step) -> Combiner | None:
+    """A built-in reducer is its own combiner, unless the step names another."""
+    if aggregate := _aggregate(step.combiner or step.reducer):
+        return AggregateCombiner(aggregate)
+    if isinstance(step.combiner, Command):
+        return CommandCombiner(step.combiner, _conversion_for(step.reducer))
+    return None if step.combiner is None else FunctionCombiner(step.combiner)
+
+
+def _reducer(step: Step) -> Reducer | None:
+    if step.batch_reducer:
+        return BatchReducer(step.batch_reducer)
+    if aggregate := _aggregate(step.reducer):
+        return AggregateReducer(aggregate)
+    if isinstance(step.reducer, Command):
+        return CommandReducer(step.reducer)
+    if step.reducer == "identity":
+        return IdentityReducer()
+    return None if step.reducer is None else FunctionReducer(step.reducer)
+
+
+def _aggregate(given: object) -> Aggregate | None:
+    return AGGREGATES.get(given) if isinstance(given, str) else None
+
+
+def _conversion_for(consumer: object) -> command.Convert:
+    """A command writes text, and a built-in that looks at its values needs numbers."""
+    aggregate = _aggregate(consumer)
+    return command.as_numbers if aggregate and not aggregate.counts_pairs else lambda block: block

@@ -1,0 +1,26 @@
+"""The built-in reducers that fold each key's values into one. To add one, add an entry to `AGGREGATES`."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Aggregate:
+    """It also runs on the map side, so folding the results of earlier folds must give the same answer."""
+
+    name: str
+    fold: str  # a function of a list of values, as `module:name` so that reading a job imports no NumPy
+    ufunc: Literal["add", "minimum", "maximum"] | None = None  # NumPy's equivalent, for a column of numbers
+    counts_pairs: bool = False  # a 1 replaces each value that the mapper gives, so no combiner may run first
+
+
+AGGREGATES = {
+    each.name: each
+    for each in (
+        Aggregate("sum", "redmr.shuffle.sums:exact_sum", "add"),
+        Aggregate("min", "builtins:min", "minimum"),
+        Aggregate("max", "builtins:max", "maximum"),
+        Aggregate("count", "redmr.shuffle.sums:exact_sum", "add", counts_pairs=True),
+    )
+}
+COMBINERS = tuple(name for name, each in AGGREGATES.items() if not each.counts_pairs)
