@@ -101,7 +101,7 @@ class _Planner:
             old = None
             refuse_occupied(request, found, None, False)
         if old:
-            same_code = resume.compare(old, fingerprint, request.accept_code_change)
+            same_code = resume.compare(old, job, fingerprint, request.accept_code_change)
             if rejoining and same_code and (old.limits, old.run.task_timeout) == (limits, job.task_timeout):
                 return Prepared(old, False, [f"going back to job {old.run.id}"])
             if rejoining:
@@ -136,13 +136,13 @@ class _Planner:
             command=request.command,
             splits=xxhash.xxh3_64_hexdigest("".join(digests).encode()),
         )
-        inherited = resume.inheritance(old, plan, digests) if old else []
+        pages = [StoredSplit(split.pieces, digest) for split, digest in zip(splits, digests)]
+        inherited = resume.inheritance(old, plan, pages) if old else []
         if old:
             self._notices.append(f"resuming job {old.run.id}, with {len(inherited):,} of its tasks done")
         elif request.resume:
             self._notices.append("there is nothing to resume, so this run starts afresh")
         # The store has just answered, so a fault now is one that passes.
-        pages = [StoredSplit(split.pieces, digest) for split, digest in zip(splits, digests)]
         through_store_outage(lambda: self._save(plan, packed, pages, fingerprint, inherited))
         return Prepared(plan, True, self._notices)
 
@@ -150,7 +150,10 @@ class _Planner:
         """Pairs in memory are saved anew by each run, so their content stands for their file."""
 
         def source(piece: Piece) -> object:
-            return self._versions.get(f"the pairs of input {piece.input}") or (piece.file.url, piece.file.version)
+            return self._versions.get(f"the pairs of input {piece.input}") or (
+                piece.file.url.removeprefix(str(self._job.folder)),
+                piece.file.version,
+            )
 
         read = [
             (piece.input, piece.format, source(piece), piece.start, piece.end, piece.content) for piece in split.pieces

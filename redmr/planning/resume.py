@@ -11,9 +11,11 @@ from msgspec.structs import replace
 
 from redmr import store
 from redmr.errors import JobError
+from redmr.formats.pieces import Piece, StoredSplit
 from redmr.job.declare import declared
 from redmr.job.kinds import Command
 from redmr.job.model import Job
+from redmr.protocol import migrate
 from redmr.protocol.child import Bundle
 from redmr.protocol.ids import StageId
 from redmr.protocol.plan import CHECKPOINT_VERSION, Fingerprint, Plan, Run
@@ -25,9 +27,12 @@ _NO_EFFECT_ON_OUTPUT = {"name", "max_attempts", "task_timeout", "skip_bad_record
 
 
 def fingerprint(job: Job, bundle: Bundle, versions: dict[str, str]) -> Fingerprint:
-    settings: dict[str, Any] = {"split_size": repr(job.split_size)}
+    """A key that is at its default is left out, so that a later version may add keys."""
+    settings: dict[str, Any] = {}
     code: dict[str, str] = {}
-    for name, value in _settings(job, ""):
+    for name, (value, default) in _all_settings(job).items():
+        if value is default or (type(value) is type(default) and value == default):
+            continue
         if callable(value):
             code[name] = xxhash.xxh3_64_hexdigest(cloudpickle.dumps(value))
             value = getattr(value, "__qualname__", type(value).__name__)
@@ -44,18 +49,28 @@ def _is_script(job: Job, name: str) -> bool:
     return any(word.removeprefix("./") == name for command in commands for word in command.argv)
 
 
-def _settings(holder: Any, prefix: str) -> Iterator[tuple[str, Any]]:
-    for name in declared(holder).keys() - _NO_EFFECT_ON_OUTPUT - {"path"}:
+def _all_settings(job: Job) -> dict[str, tuple[Any, Any]]:
+    found = {name: (value, default) for name, value, default in _settings(job, "")}
+    return found | {"split_size": (job.split_size, None), "steps": (len(job.steps), 1)}
+
+
+def _settings(holder: Any, prefix: str) -> Iterator[tuple[str, Any, Any]]:
+    """Each key that bears on the output, with its value and its default."""
+    for name, declaration in declared(holder).items():
         value = getattr(holder, name)
         if name in ("input", "steps"):
             for number, item in enumerate(value):
                 yield from _settings(item, f"{name}[{number}]." if len(value) > 1 or name == "input" else "")
         elif name == "params":
-            yield from ((f"params.{key}", item) for key, item in value.items())
+            yield from ((f"params.{key}", item, ...) for key, item in value.items())
+        elif name == "outputs":
+            for key, output in value.items():
+                yield f"outputs.{key}", True, False
+                yield from _settings(output, f"outputs.{key}.")
         elif dataclasses.is_dataclass(value) and declared(value):
             yield from _settings(value, f"{name}.")
-        else:
-            yield prefix + name, value
+        elif name not in _NO_EFFECT_ON_OUTPUT and name != "path":
+            yield prefix + name, value, declaration["default"]
 
 
 def _stable(value: Any) -> str:
@@ -64,7 +79,7 @@ def _stable(value: Any) -> str:
         value = sorted(map(_stable, value))
     elif isinstance(value, dict | list | tuple):
         value = [_stable(item) for item in (value.items() if isinstance(value, dict) else value)]
-    elif not isinstance(value, str | int | float | None):
+    elif not isinstance(value, str | int | float | None | migrate.Pickle):
         value = cloudpickle.dumps(value)
     return xxhash.xxh3_64_hexdigest(ascii(value).encode())
 
@@ -78,13 +93,18 @@ def is_same(old: Plan, new: Fingerprint) -> bool:
     return workspace.load_if_whole(Workspace(old.run).fingerprint, Fingerprint) == new
 
 
-def compare(old: Plan, new: Fingerprint, accept_code_change: bool) -> bool:
+def compare(old: Plan, job: Job, new: Fingerprint, accept_code_change: bool) -> bool:
     """Refuse a difference that matters. Returns whether the code is the same too."""
     if old.checkpoint_version > CHECKPOINT_VERSION:
         raise JobError(f"cannot resume: job {old.run.id} was started by a newer redmr")
     afresh = "run without --resume to start afresh"
     if not (before := workspace.load_if_whole(Workspace(old.run).fingerprint, Fingerprint)):
         raise JobError(f"cannot resume: the files of job {old.run.id} are damaged; {afresh}")
+    if old.checkpoint_version == 1:
+        defaults = {name: default for name, (_, default) in _all_settings(job).items()}
+        before = replace(
+            before, settings=migrate.settings(before.settings, new.settings, defaults, job.outputs, _stable)
+        )
     if changes := _changes(before.input, new.input):
         raise JobError(f"cannot resume: the input has changed ({changes}); {afresh}")
     if changes := _changes(before.settings, new.settings):
@@ -106,8 +126,8 @@ def _changes(old: dict[str, Any], new: dict[str, Any]) -> str:
     return ", ".join(said) + (f", and {len(names) - 3:,} more" if len(names) > 3 else "")
 
 
-def inheritance(old: Plan, new: Plan, splits: list[str]) -> list[Ended]:
-    """The old run's finished tasks that read what the new run's would, given the digests of its splits.
+def inheritance(old: Plan, new: Plan, splits: list[StoredSplit]) -> list[Ended]:
+    """The old run's finished tasks that read what the new run's would.
 
     A task whose output files are gone is left out. A lost shuffle file shows when it is read.
     """
@@ -118,8 +138,7 @@ def inheritance(old: Plan, new: Plan, splits: list[str]) -> list[Ended]:
         if all(present.get(space.written(win, file)) == file.bytes for file in win.report.files):
             wins[win.attempt.task.stage].append(win)
     before = {stage.id: stage for stage in old.stages}
-    # Version 1 recorded no digests. With the same fingerprint, only `locality` could have changed its splits.
-    splits_are_known = old.checkpoint_version == 1 and not (old.hosts or new.hosts)
+    splits_are_known = old.checkpoint_version == 1 and _had_these_splits(old, new, splits)
     kept: list[Ended] = []
     unchanged: set[StageId] = set()  # the stages that are kept whole, with no task more or fewer
     for stage in new.stages:
@@ -130,9 +149,21 @@ def inheritance(old: Plan, new: Plan, splits: list[str]) -> list[Ended]:
         for win in wins[stage.id]:
             if (index := win.attempt.task.index) < stage.tasks:
                 split = stage.split_of(index)
-                digest = "" if split is None else new.splits if stage.id.kind == "sample" else splits[split]
+                digest = "" if split is None else new.splits if stage.id.kind == "sample" else splits[split].digest
                 if splits_are_known or win.report.split == digest:
                     kept.append(replace(win, outcome=replace(win.outcome, report=replace(win.report, split=digest))))
         if len(kept) - count == stage.tasks == was.tasks:
             unchanged.add(stage.id)
     return kept
+
+
+def _had_these_splits(old: Plan, new: Plan, splits: list[StoredSplit]) -> bool:
+    """For version 1, whose wins have no digests. Its first page of splits is compared, and their number."""
+    space = Workspace(old.run)
+
+    def extents(pieces: list[Piece]) -> list[object]:
+        return [(each.input, each.file.size, each.start, each.end) for each in pieces]
+
+    page = workspace.load_if_whole(space.splits(0), list[list[Piece]]) or []
+    same_page = all(extents(before) == extents(now.pieces) for before, now in zip(page, splits))
+    return same_page and old.hosts == new.hosts and max(stage.splits[1] for stage in old.stages) == len(splits)

@@ -1,5 +1,7 @@
 """Reading what any release stored. Older forms are brought up to date here, and nowhere else."""
 
+import pickle
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -31,6 +33,41 @@ def status(stored: dict[str, Any]) -> Status:
         found.phases[-1].writes_output = True
         next(phase for phase in found.phases if phase.kind == "map").reads_input = True
     return found
+
+
+def settings(
+    stored: dict[str, str],
+    new: dict[str, str],
+    defaults: dict[str, Any],
+    outputs: dict[str, Any],
+    digest: Callable[[Any], str],
+) -> dict[str, str]:
+    """A version 1 fingerprint's settings, which had every key, and one digest of the named outputs' pickles."""
+    found = {name: value for name, value in stored.items() if name not in defaults or value != digest(defaults[name])}
+    if steps := sum(name.endswith("].reducer") for name in stored):
+        found["steps"] = digest(steps)
+    found.pop("split_size", None)  # it was not always kept, so the splits themselves are compared
+    found |= {name: value for name, value in new.items() if name == "split_size"}
+    pickles = {name: Pickle(_pickle_of_version_1(output)) for name, output in outputs.items()}
+    if found.get("outputs") == digest(pickles):
+        del found["outputs"]
+        found |= {name: value for name, value in new.items() if name.startswith("outputs.")}
+    return found
+
+
+class Pickle(bytes):
+    """An object that is pickled already."""
+
+
+class NamedOutput:
+    """Stands in for version 1's class of this name, to be pickled as that was."""
+
+
+def _pickle_of_version_1(output: Any) -> bytes:
+    stand_in = NamedOutput()
+    vars(stand_in).update(format=output.format, compression=output.compression, schema=output.schema)
+    body = pickle.dumps(stand_in, 5)[11:].replace(b"\x16redmr.protocol.migrate", b"\x09redmr.job", 1)
+    return b"\x80\x05\x95" + len(body).to_bytes(8, "little") + body
 
 
 def _stages_of_version_1(phases: list[dict[str, Any]]) -> list[Stage]:

@@ -20,15 +20,33 @@ def test_a_version_1_manifest_and_its_pairs(run):
     assert pairs == [(1, {"a": [1.5]}), ("two", (b"x", None)), ((date(2030, 1, 2),), Decimal("0.1"))]
 
 
-def test_a_version_1_checkpoint_resumes(project):
-    """Its last map task had failed, so the new one must hash its keys as the three old ones did."""
-    shutil.copytree(SAMPLES / "checkpoint-1", project.folder, dirs_exist_ok=True)
+def unpack(project, sample):
+    shutil.copytree(SAMPLES / sample, project.folder, dirs_exist_ok=True)
     os.utime(project.folder / "words.txt", ns=(10**18, 10**18))
     for name in ("plan", "fingerprint", "status"):
         (path,) = project.out.glob(f"_redmr/*/{name}")
         path.write_text(path.read_text().replace("/FOLDER", str(project.folder)))
+
+
+@pytest.mark.parametrize("sample", ["checkpoint-1", "checkpoint-2"])
+def test_a_checkpoint_resumes(project, sample):
+    """Its last map task had failed, so the new one must hash its keys as the three old ones did."""
+    unpack(project, sample)
+    assert "map 3/4" in project.redmr("status", "out").out()
     assert project.run("--resume", env={"FIXED": "1"})["tasks"]["resumed"] == 3
     assert project.lines() == [f"{word}\t4" for word in "abcdef"]
+
+
+def test_a_version_1_checkpoint_of_several_steps_and_a_named_output_resumes(project):
+    unpack(project, "checkpoint-1-steps")
+    job = (project.folder / "job.yaml").read_text()
+    project.write("job.yaml", job.replace("jsonl", "csv"))
+    assert "the job has changed (outputs" in project.refused("--resume")
+    project.write("job.yaml", job)
+    tasks = project.run("--resume", env={"FIXED": "1"})["tasks"]
+    assert (tasks["resumed"], tasks["attempts"]) == (10, 1)
+    assert project.lines() == [f"{word}\t8" for word in "abcdef"]
+    assert len(project.redmr("cat", "out/_outputs/single").out().splitlines()) == 6
 
 
 def test_a_newer_manifest_is_refused_by_name(files):
