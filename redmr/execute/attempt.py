@@ -1,5 +1,6 @@
 """One attempt of one task, from its offer to its outcome. Fleets, embedded runs and --local all come through here."""
 
+import gc
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
@@ -19,6 +20,7 @@ from redmr.execute.program import Program
 from redmr.execute.step_run import StepResult, StepRun
 from redmr.execute.task_context import TaskContext, missing
 from redmr.protocol.child import Bundle, Finished
+from redmr.protocol.ids import TaskId
 from redmr.protocol.log import AttemptLog
 from redmr.protocol.plan import Plan, Run
 from redmr.protocol.wire import Attempt, Ending, Outcome, Report
@@ -35,26 +37,50 @@ class Tap:
 
 
 class Executor:
-    """Runs attempts of one job, one after another, with its code imported once."""
+    """Runs attempts of one job, one after another.
+
+    The job's code stays imported from one task to the next. It is imported afresh wherever it could otherwise see the
+    same records twice: around a sample, after a failure, and for a task that has run here before.
+    """
 
     def __init__(self, run: Run, folder: str, crash_marker: CrashMarker, import_from: str | None = None) -> None:
         self._space, self._folder = Workspace(run), folder
         self._crash_marker, self._import_from = crash_marker, import_from
         self._loaded: tuple[Plan, Program] | None = None
+        self._tasks_run: set[TaskId] = set()  # by the code that is loaded
+        self._modules_used = False  # whether any attempt has run with the modules that the whole process sees
         self.meter: Meter | None = None  # of the running attempt, once the job's code is imported
         self.on_error: Callable[[BaseException], None] = lambda error: None
 
     def run(self, attempt: Attempt, tap: Tap | None = None) -> Finished:
+        is_sample = attempt.task.kind == "sample"
+        if is_sample or attempt.task in self._tasks_run:
+            self._discard_code()
+        self._tasks_run.add(attempt.task)
+        finished = self._attempt(attempt, tap)
+        if is_sample or finished.outcome.result is not Ending.DONE:
+            self._discard_code()
+        return finished
+
+    def _discard_code(self) -> None:
+        if self._loaded:
+            self._loaded[1].discard()
+            self._loaded = None
+            gc.collect()  # its modules may hold a large model, and are full of cycles
+        self._tasks_run.clear()
+
+    def _attempt(self, attempt: Attempt, tap: Tap | None) -> Finished:
         runner = None
         try:
-            plan, program = self._loaded = self._loaded or self._load()
+            plan, program = self._loaded = self._loaded or self._load(for_sample=attempt.task.kind == "sample")
             stage = plan.stage(attempt.task.stage)
             self.meter = meter = Meter(steps=1 + len(stage.chained))
             runner = RecordRunner(attempt.offer, plan.limits.skip_bad_records, meter, self._crash_marker)
             context = TaskContext(
                 program.job, plan, self._space, stage, attempt.task, attempt.offer.inputs, meter, runner
             )
-            return _finished(context, dict(_run_steps(context, attempt, program, tap)))
+            with program.modules.in_use():
+                return _finished(context, dict(_run_steps(context, attempt, program, tap)))
         except InputLost as lost:
             return Finished(Outcome(Ending.INPUT_LOST, lost=lost.attempts), AttemptLog())
         except RecordFailed as failed:
@@ -74,7 +100,7 @@ class Executor:
         shown = f"record: {record}\n" if record else ""
         return Finished(outcome, AttemptLog(place=place, error=shown + faults.describe(error)))
 
-    def _load(self) -> tuple[Plan, Program]:
+    def _load(self, for_sample: bool) -> tuple[Plan, Program]:
         if not (plan := self._space.read_plan()):
             raise missing(self._space.run.output)
         url = self._space.bundle(plan.bundle)
@@ -82,7 +108,9 @@ class Executor:
             bundle = msgspec.msgpack.decode(store.at(url).read(url), type=Bundle)
         except FileNotFoundError:
             raise missing(self._space.scratch) from None
-        return plan, Program(bundle, self._folder, self._import_from)
+        private = for_sample or self._modules_used
+        self._modules_used |= not for_sample
+        return plan, Program(bundle, self._folder, self._import_from, private)
 
 
 def _run_steps(

@@ -25,8 +25,8 @@ from redmr.formats.pieces import Records
 from redmr.protocol.wire import Offer
 from redmr.system import effects
 
-_TRIED = 10  # records that must fail alike before the fault is taken to be the code's
-_TRIED_PAIRS = 1000  # of each; a record that gets this far is taken to work
+_TRIAL_RECORDS = 10  # records that must fail alike before the fault is taken to be the code's
+_TRIAL_PAIRS = 1000  # of each; a record that gets this far is taken to work
 
 
 @dataclass(frozen=True)
@@ -55,20 +55,20 @@ class RecordRunner:
             crash_marker,
         )
         self._suspects, self._crashing_records = set(offer.suspects), set(offer.crashing_records)
-        self._watched = sorted(self._suspects)
-        self._seen = self._skipped = self._first_of_step = self._skipped_before = 0
+        self._sorted_suspects = sorted(self._suspects)
+        self._next_number = self._skipped = self._first_of_step = self._skipped_before = 0
         self.on_skip: Callable[[BadRecord], None] = lambda record: None
-        self.tolerant = False  # a sample passes over bad records, and leaves them for the map tasks to report
-        self.first_new: BadRecord | None = None
+        self.ignores_errors = False  # a sample passes over bad records, and leaves them for the map tasks to report
+        self.first_failure: BadRecord | None = None
         self.new_suspects: list[int] = []
         self.cleared: list[int] = []  # suspects that did not fail again
 
     def begin_step(self) -> None:
-        self._first_of_step, self._skipped_before = self._seen, self._skipped
+        self._first_of_step, self._skipped_before = self._next_number, self._skipped
 
     def run(self, function: Yielder, records: Records, collector: Collector) -> None:
-        first, count = self._seen, len(records.keys)
-        self._seen += count
+        first, count = self._next_number, len(records.keys)
+        self._next_number += count
         if records.problem:
             self._failed(first, records, 0, faults.UnreadableRecord(records.problem), collector, None)
             return
@@ -79,8 +79,10 @@ class RecordRunner:
 
         self._meter.probes["pairs"] = lambda: (len(collector.keys), _unread(records.values, index()))
         called, current = function, effects.current
-        if self._per_record or bisect_left(self._watched, first) != bisect_left(self._watched, self._seen):
-            called = self._watching(function, first, records, index)
+        if self._per_record or bisect_left(self._sorted_suspects, first) != bisect_left(
+            self._sorted_suspects, self._next_number
+        ):
+            called = self._with_record_checks(function, first, records, index)
         values = iter(records.values)
         while True:
             try:
@@ -101,10 +103,10 @@ class RecordRunner:
     def finish(self) -> None:
         if error := effects.current.error:
             raise error
-        if self.first_new:
-            raise RecordFailed(self.first_new)
+        if self.first_failure:
+            raise RecordFailed(self.first_failure)
 
-    def _watching(self, function: Yielder, first: int, records: Records, index: Callable[[], int]) -> Yielder:
+    def _with_record_checks(self, function: Yielder, first: int, records: Records, index: Callable[[], int]) -> Yielder:
         def checked(key: Any, value: Any) -> Iterator[tuple[Any, Any]]:
             for new_key, new_value in map(as_pair, function(key, value)):
                 yield plain_key(new_key), snapshot(new_value)
@@ -138,14 +140,14 @@ class RecordRunner:
         if not faults.may_be_a_records_fault(error):
             self.new_suspects = []
             raise RecordFailed(record)
-        if self.tolerant:
+        if self.ignores_errors:
             return
         if number in self._suspects:
             self._skipped += 1
             self.on_skip(record)
             return
         self.new_suspects.append(number)
-        self.first_new = self.first_new or record
+        self.first_failure = self.first_failure or record
         collector.sink = lambda block: None
         if self._skipped + len(self.new_suspects) > self._allowance:
             tried = number - self._first_of_step + 1
@@ -165,8 +167,8 @@ def _lack_the_field(records: Records, index: int, error: BaseException) -> bool:
         return False
     name, rows = error.args[0], [row for row in records.values if isinstance(row, dict)]
     # A key that is spelt out neither in the code nor in the params came from the data, and is no field's name.
-    spelt = [frame.f_code.co_consts for frame, _ in walk_tb(error.__traceback__)][-1]
-    if not isinstance(name, str) or _holds(record, name) or not _holds([spelt, task.params], name):
+    constants = [frame.f_code.co_consts for frame, _ in walk_tb(error.__traceback__)][-1]
+    if not isinstance(name, str) or _holds(record, name) or not _holds([constants, task.params], name):
         return False
     error.add_note(f"the record has no field {brief(name)}; its fields are {faults.listed(record)}")
     return len(rows) > 1 and not any(_holds(row, name) for row in rows)
@@ -181,12 +183,12 @@ def _holds(value: Any, text: str) -> bool:
 
 
 def _fail_alike(function: Yielder, records: Records, index: int, error: BaseException, failed: int) -> bool:
-    """Try the next few records, keeping nothing, to tell a bad first record from a slip in the code."""
-    following = slice(index + 1, index + 1 + max(_TRIED - failed, 0))
+    """Try the next few records, keeping nothing, to tell a bad first record from a mistake in the code."""
+    following = slice(index + 1, index + 1 + max(_TRIAL_RECORDS - failed, 0))
     for key, value in zip(records.keys[following], records.values[following]):
         try:
             with effects.current.job_code():
-                deque(islice(function(key, value), _TRIED_PAIRS), 0)
+                deque(islice(function(key, value), _TRIAL_PAIRS), 0)
         except (Exception, SystemExit) as other:
             if type(other) is type(error):
                 failed += 1

@@ -21,7 +21,7 @@ class MissingModule(DataError, ModuleNotFoundError):
 
 
 class UnreadableRecord(DataError):
-    """Its format's reader could make nothing of it."""
+    """A record that its format's reader could not parse."""
 
 
 class CommandFailed(DataError):
@@ -46,12 +46,12 @@ def blame(error: BaseException) -> Ending:
 
 
 def may_be_a_records_fault(error: BaseException) -> bool:
-    """An undefined name is a slip in the code, whereas an unassigned local can depend on the record."""
+    """An undefined name is a mistake in the code, whereas an unassigned local can depend on the record."""
     return blame(error) is Ending.ERROR and not isinstance(error, Misuse) and type(error) is not NameError
 
 
 def headline(error: BaseException) -> str:
-    """A few words that may go into Redis. An exception's message can quote the user's data, so few do."""
+    """A few words that may go into Redis. Most exceptions' messages are left out, as they can quote user data."""
     if isinstance(error, Unreachable | StoreError | ModuleNotFoundError | CommandFailed):
         return redact(str(error).partition("\n")[0])[:300]
     if status := http_status(error):
@@ -73,7 +73,7 @@ def listed(names: Iterable[object]) -> str:
 
 
 def describe(error: BaseException) -> str:
-    """The error with the user's frames and without ours, unless ours are all that there is to go on."""
+    """The error with the user's frames and without ours, unless it has only ours."""
     if isinstance(error, RedmrError):
         return redact("\n".join([str(error), *getattr(error, "__notes__", ())]))
     report = traceback.TracebackException.from_exception(error)
@@ -85,11 +85,17 @@ def describe(error: BaseException) -> str:
         for part, frames in zip(parts, theirs):
             part.stack[:] = frames
     text = "".join(line for line in report.format() if not line.startswith("Traceback (most"))
-    if isinstance(error, FileNotFoundError) and not os.path.isabs(str(error.filename or "/")):
+    if isinstance(error, FileNotFoundError) and _is_beside_the_code(error):
         text += "A file reaches the tasks if it is in the job's `files`; task.file(name) gives its path."
     for prefix in hidden_prefixes:
         text = text.replace(prefix, "")
     return redact("\n".join(excerpt(line, 1000).removeprefix("  ") for line in text.splitlines()[-200:]))
+
+
+def _is_beside_the_code(error: FileNotFoundError) -> bool:
+    """Some libraries name the file only at the start of the message."""
+    path = str(error.filename or error)
+    return not os.path.isabs(path) or path.startswith(tuple(hidden_prefixes))
 
 
 def _is_theirs(filename: str) -> bool:

@@ -1,4 +1,4 @@
-"""How far an attempt has got, and where its time went. The hot loops pay nothing: another thread looks at them."""
+"""How far an attempt has got, and where its time went. Another thread polls it, so the loops do no extra work."""
 
 import threading
 import time
@@ -23,7 +23,7 @@ class Meter:
         self.bytes_in = 0  # of the running step
         self.task_bytes_in: int | None = None  # of the first, once that is over
         self.hot_keys: list[tuple[str, float]] = []
-        self.probes: dict[str, Callable[[], object]] = {}  # each returns something else after any progress
+        self.probes: dict[str, Callable[[], object]] = {}  # each one's result changes with any progress
         self._done = self._share = 0.0
         self._cursor: Iterator[Any] = iter(())
         self._count = self._moves = 0
@@ -51,6 +51,7 @@ class Meter:
         return cursor
 
     def pulse(self) -> object:
+        """A value that changes whenever the attempt makes any progress."""
         probes = [probe() for probe in list(self.probes.values())]
         return self._moves, length_hint(self._cursor), effects.current.beats, probes
 
@@ -61,7 +62,7 @@ class Meter:
 
     def _switch(self, activity: int) -> int:
         now, before = time.perf_counter(), self._activity
-        if threading.get_ident() == self._thread:  # a command's input is read on the side
+        if threading.get_ident() == self._thread:  # a command's input is read on another thread
             self._seconds[before] += now - self._since
             self._activity, self._since = activity, now
         return before
@@ -75,7 +76,7 @@ class Meter:
             self._switch(before)
 
     def timed(self, activity: int, items: Iterable[T]) -> Iterator[T]:
-        """The items, with the time that it takes to produce them put down to an activity."""
+        """The items, with the time that it takes to produce them counted under an activity."""
         before = self._switch(activity)
         for item in items:
             self._switch(before)

@@ -35,15 +35,15 @@ class Outputs:
         self.skipped = 0
         self.shown_skips: list[str] = []
 
-    def _open(self, folder: str, name: str, compression: str | None, facts: Callable[[], tuple[int, str]]) -> Any:
-        """Open a file. `facts` ends it, and gives its records and its schema."""
+    def _open(self, folder: str, name: str, compression: str | None, end: Callable[[], tuple[int, str]]) -> Any:
+        """Open a file. `end` completes its content, and returns its number of records and its schema."""
         own = self._stack.enter_context(ExitStack())
         stream, counted = own.enter_context(
             parts.creating("/".join(filter(None, (self._url, folder, name))), compression)
         )
 
         def finish() -> Written:
-            records, schema = facts()
+            records, schema = end()
             own.close()
             return Written(
                 folder=folder,

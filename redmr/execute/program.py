@@ -23,8 +23,10 @@ from redmr.execute import faults
 from redmr.execute.operators.functions import ARGUMENTS, check_function
 from redmr.execute.operators.resolve import resolve
 from redmr.execute.user_code.job_folder import JobFolder
+from redmr.execute.user_code.job_modules import JobModules
 from redmr.execute.user_code.job_threads import JobThreads
-from redmr.execute.user_code.randomness import Generators
+from redmr.execute.user_code.params import Params
+from redmr.execute.user_code.randomness import Generators, reset_within
 from redmr.formats import parts
 from redmr.job.declare import suggestion
 from redmr.job.kinds import is_reference
@@ -38,7 +40,7 @@ T = TypeVar("T")
 class Program:
     """`job` has objects in place of every `module:name`. The process works in the unpacked folder from now on."""
 
-    def __init__(self, bundle: Bundle, folder: str, import_from: str | None = None) -> None:
+    def __init__(self, bundle: Bundle, folder: str, import_from: str | None = None, private: bool = False) -> None:
         self.scratch = folder
         self.folder = os.path.join(folder, "job")
         self._files = JobFolder(self.folder, bundle.files)
@@ -47,12 +49,16 @@ class Program:
         self._import_from = import_from or self.folder
         os.chdir(self.folder)
         faults.hidden_prefixes.add(f"{self._import_from}/")
-        held = self._load(bundle)
+        self.modules = JobModules(bundle.files, self._import_from, private)
+        with self.modules.in_use():
+            held = self._load(bundle)
+            imported = self.modules.imported()
+            self._params = Params(self.job.params)
         self.operators = resolve(self.job)
-        held += [value for name in bundle.files for value in _globals_of(name)]
-        self._generators.find(held)
+        held += [value for module in imported.values() for value in vars(module).values()]
+        self._generators.find(held, imported)
         self._open_files = [value for value in held if issubclass(type(value), io.IOBase)]
-        self.threads.imported()
+        self.threads.ignore_import_threads()
         self._flush_open_files()
         self._files.remember()
 
@@ -93,18 +99,24 @@ class Program:
             yield
 
     def begin_task(self) -> None:
-        """Whatever ran in this process before, a task starts alike."""
+        """Give a task the same start, whatever ran in this process before."""
         os.chdir(self.folder)
-        self._generators.seed_for(task.id)
+        self._generators.reset(task.id)
+        self._params.restore()
+        reset_within(self._params.small_values(), task.id)
+
+    def discard(self) -> None:
+        """Call this before the job's code is loaded again."""
+        self._generators.release()
 
     def end_task(self) -> Misuse | None:
-        """Clear up after a task. Returns the complaint if something that it did would be lost."""
+        """Clear up after a task. Returns the error to raise if something that it did would be lost."""
         self._flush_open_files()
-        complaint, refusal = self._files.restore(), Path(self.scratch, effects.REFUSAL_FILE)
+        problem, refusal = self._files.restore(), Path(self.scratch, effects.REFUSAL_FILE)
         with suppress(FileNotFoundError):
-            complaint = Misuse(refusal.read_text(encoding="utf-8"))
+            problem = Misuse(refusal.read_text(encoding="utf-8"))
             refusal.unlink()
-        return complaint
+        return problem
 
     def _flush_open_files(self) -> None:
         for file in self._open_files:
@@ -164,10 +176,3 @@ class Program:
 
 def _name_is_taken(name: str, file: str, prefix: str = "") -> DataError:
     return DataError(f"{prefix}`{name}` is the name of one of Python's own modules; rename your {file}")
-
-
-def _globals_of(file: str) -> list[Any]:
-    """What one of the job's files holds at its top level, if it has been imported."""
-    name = file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
-    own = file.endswith(".py") and name.partition(".")[0] not in sys.stdlib_module_names
-    return list(getattr(sys.modules.get(name), "__dict__", {}).values()) if own else []

@@ -35,7 +35,7 @@ def bounds(context: TaskContext, operators: StepOperators) -> Block:
     splits = context.plan.stage(StageId("map", context.task.step)).tasks
     chosen = np.unique(np.linspace(0, splits - 1, _MAX_SPLITS).astype(int)).tolist()
     inputs = [reader for index in chosen for reader in input_readers.of_map_task(context, index)]
-    context.runner.tolerant = True
+    context.runner.ignores_errors = True
     for window in (_WINDOW, _WINDOW * 8, _WINDOW * 64):
         sample = _Sample(max(100_000, 2 * _KEYS_PER_PARTITION * context.stage.reducers))
         windows = min(max(64, context.stage.reducers), 2048)

@@ -76,7 +76,7 @@ class StepRun:
                     written, digest = self._produce(sampled)
             except (Exception, SystemExit) as error:
                 ours = current.error  # the job's code may have caught it, and raised something else
-                program.threads.settle()  # or their effects would count for the next attempt
+                program.threads.wait()  # or their effects would count for the next attempt
                 program.end_task()
                 if ours and ours is not error and not isinstance(error, RecordFailed):
                     raise ours from ours.__cause__
@@ -100,7 +100,7 @@ class StepRun:
         """The files for the output, and the digest of the one for the shuffle."""
         context = self._context
         {"sample": self._sample, "map": self._map, "merge": self._merge, "reduce": self._reduce}[context.task.kind]()
-        self._program.threads.settle()
+        self._program.threads.wait()
         context.runner.finish()
         with context.meter.doing(WRITE):
             return () if sampled else self._outputs.finish(), self._writer.finish() if self._writer else ""

@@ -1,4 +1,4 @@
-"""What every kind of task has to hand."""
+"""What every kind of task needs: its job, its place in the plan, and its inputs."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -22,7 +22,7 @@ class TaskContext:
     space: Workspace
     stage: Stage
     task: TaskId  # of the step that is running, which may be chained to the stage's own
-    inputs: str
+    inputs: str  # names the stored list of the shuffle files that it may read
     meter: Meter
     runner: RecordRunner
 
@@ -31,7 +31,7 @@ class TaskContext:
         return self.job.steps[self.task.step]
 
     def files_of(self, *stages: StageId) -> list[ShuffleFile]:
-        """What the winners of some of the stages that this one needs wrote."""
+        """The shuffle files that the winning attempts of these stages wrote."""
         listed = _inputs(self.space.inputs(self.inputs))
         return [file for stage in stages for file in listed[str(stage)]]
 

@@ -1,7 +1,7 @@
 """Shuffle files: a segment of frames for each partition, then an index of each segment's end and checksum.
 
 A segment's checksum covers its frames' headers, and the file's digest covers the index. So the digest in a
-winner's report vouches for every byte that a reader takes.
+winner's report covers every byte that a reader takes.
 """
 
 import struct

@@ -83,7 +83,7 @@ class Effects:
 
     @contextmanager
     def job_code(self) -> Iterator[None]:
-        """No forked copy gets past the end of this block."""
+        """A process that is forked inside this block exits at its end."""
         try:
             yield
         except BaseException as error:

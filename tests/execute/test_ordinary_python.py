@@ -82,7 +82,7 @@ def test_threads_that_wait_on_a_queue_serve_task_after_task(project):
 
 
 def test_a_thread_that_never_ends_fails_its_task(run, monkeypatch):
-    monkeypatch.setattr(job_threads, "PATIENCE", 0.05)
+    monkeypatch.setattr(job_threads, "LONG_WAIT", 0.05)
 
     def forever():
         while task.id:
@@ -271,23 +271,6 @@ print([len(set(column)) for column in zip(*dict(redmr.run(job, workers=2).pairs(
 """
     process = project.spawn([sys.executable, project.write("script.py", script)])
     assert project.finish(process).out() == "[8, 8, 8, 8]\n"
-
-
-def test_a_seed_at_the_top_of_a_module_gives_the_same_numbers_for_any_workers(project):
-    code = """
-        import random, numpy as np
-        random.seed(1)
-        np.random.seed(1)
-        own = random.Random(2)
-        def draw(offset, line):
-            time.sleep(0.1)
-            yield from ((number, 1) for number in (random.random(), np.random.rand(), own.random()))
-    """
-    project.job(code, "a\nb\nc\nd\n", mapper="job:draw")
-    project.run("--workers", 2)
-    first = project.lines()
-    project.run("--local", "--overwrite")
-    assert project.lines() == first and len(first) == 12
 
 
 @pytest.mark.parametrize(

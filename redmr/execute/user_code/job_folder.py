@@ -1,7 +1,8 @@
-"""The folder that holds a job's code and side files, in which its tasks work. It goes when the process does."""
+"""The folder that holds a job's code and side files, in which its tasks work. It is deleted with the process."""
 
 import ast
 import os
+import shutil
 import sys
 import time
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ class JobFolder:
         self.path = path
         self._sources = [name for name in files if name.endswith(".py")]
         self._versions: dict[str, tuple[int, int]] = {}
+        shutil.rmtree(path, ignore_errors=True)  # what an earlier import of the job's code wrote
         os.makedirs(path, exist_ok=True)
         earlier = time.time() - 10  # a change then shows in the file's time, however coarse the disk's clock
         for name, (content, executable) in files.items():
@@ -43,7 +45,7 @@ class JobFolder:
         self._versions = dict(_versions(self.path))
 
     def restore(self) -> Misuse | None:
-        """Delete what a task has left here, so that no other sees it. Returns the complaint, if there is one."""
+        """Delete what a task has left here, so that no other sees it. Returns the error to raise, if it left any."""
         found = dict(_versions(self.path))
         if found == self._versions:
             return None

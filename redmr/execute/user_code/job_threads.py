@@ -1,4 +1,4 @@
-"""Threads that a job's code starts. A task waits for those that still work for it, and the rest can speak for no other.
+"""Threads that a job's code starts. A task waits for those that still work for it, and refuses the others' effects.
 
 A thread that waits on an empty queue is idle, and may serve the next task: that is how a pool outlives one.
 """
@@ -14,9 +14,9 @@ from redmr import task
 from redmr.errors import Misuse
 from redmr.system import effects
 
-PATIENCE = 30.0  # after the last record, for a thread that may yet emit or count
-_MOMENT = 0.2  # for any other thread of the job's to get back to its queue
-_LOOK_EVERY = 0.002
+LONG_WAIT = 30.0  # after the last record, for a thread that may yet emit or count
+_SHORT_WAIT = 0.2  # for any other thread of the job's to get back to its queue
+_POLL_EVERY = 0.002
 _EFFECTS = {"count": task.count, "emit": task.emit, "open": task.open}
 
 
@@ -24,31 +24,31 @@ class JobThreads:
     def __init__(self) -> None:
         self._ignored = set(threading.enumerate())
 
-    def imported(self) -> None:
+    def ignore_import_threads(self) -> None:
         """A thread that an import started belongs to no task, though a pool's work does."""
         self._ignored |= {thread for thread in threading.enumerate() if thread not in pools._threads_queues}
 
-    def settle(self) -> None:
+    def wait(self) -> None:
         """Wait at the end of an attempt. It fails if a thread that may still have effects does not end."""
-        started, calm = time.monotonic(), False
+        started, were_idle = time.monotonic(), False
         while watched := [thread for thread in threading.enumerate() if thread not in self._ignored]:
             busy = [thread for thread in watched if _is_working(thread)]
-            if calm and not busy:  # twice, since a thread that has just taken its work can look idle
+            if were_idle and not busy:  # twice, since a thread that has just taken its work can look idle
                 return
-            calm = not busy
+            were_idle = not busy
             for thread in busy:
-                if time.monotonic() - started > (PATIENCE if _is_awaited(thread) else _MOMENT):
+                if time.monotonic() - started > (LONG_WAIT if _is_awaited(thread) else _SHORT_WAIT):
                     self._give_up_on(thread)
             task.progress()
-            time.sleep(_LOOK_EVERY)
+            time.sleep(_POLL_EVERY)
 
     def _give_up_on(self, thread: threading.Thread) -> None:
         self._ignored.add(thread)
-        if thread in pools._threads_queues or isinstance(thread, threading.Timer) or _sees_task(thread):
+        if thread in pools._threads_queues or isinstance(thread, threading.Timer) or _imports_task(thread):
             with effects.lock:
                 effects.left_running[thread] = task.id
             if _is_awaited(thread):
-                problem = f"the thread `{thread.name}` was still running {PATIENCE:g} s after the task's last record"
+                problem = f"the thread `{thread.name}` was still running {LONG_WAIT:g} s after the task's last record"
                 effects.current.fail(Misuse(f"{problem}; join it before returning"))
 
 
@@ -69,7 +69,7 @@ def _is_working(thread: threading.Thread) -> bool:
         return not frames[1].f_locals["self"].empty()
     if type(thread).__module__ == "concurrent.futures.process":  # it lasts as long as its pool
         return False
-    return not thread.daemon or _sees_task(thread)
+    return not thread.daemon or _imports_task(thread)
 
 
 def _is_awaited(thread: threading.Thread) -> bool:
@@ -84,7 +84,7 @@ def _is_awaited(thread: threading.Thread) -> bool:
     return False
 
 
-def _sees_task(thread: threading.Thread) -> bool:
+def _imports_task(thread: threading.Thread) -> bool:
     """Whether it runs code that has imported `task`, unlike a library's own thread."""
     wanted = {id(task), *map(id, _EFFECTS.values())}
     return any(not wanted.isdisjoint(map(id, list(frame.f_globals.values()))) for frame in _stack(thread))

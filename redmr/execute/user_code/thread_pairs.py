@@ -1,4 +1,4 @@
-"""Pairs that a job's own threads emit. They wait for the task's end, and are sorted so that timing cannot show."""
+"""Pairs that a job's own threads emit. They are sorted at the task's end, so that timing cannot change the output."""
 
 import io
 import pickle

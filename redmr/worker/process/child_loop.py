@@ -21,7 +21,7 @@ _REPORT_EVERY = 0.2
 def serve(channel: Connection, crash_marker: CrashMarker, folder: str) -> None:
     faulthandler.enable(all_threads=False)
     randomness.after_fork()
-    # Bulk allocation would set off the collector all the time. `report_progress` collects young cycles instead.
+    # Bulk allocation would run the garbage collector all the time. `report_progress` collects young cycles instead.
     gc.set_threshold(200_000)
     executor: Executor | None = None
     sending = threading.Lock()

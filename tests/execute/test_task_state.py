@@ -1,0 +1,127 @@
+"""A process runs many tasks, and a task's result does not depend on what ran there before."""
+
+import importlib
+import random
+import sys
+
+import numpy as np
+import pytest
+
+import redmr
+from redmr import Pairs, task
+
+MODES = pytest.mark.parametrize("mode", [("--workers", 1), ("--local",)], ids=["embedded", "local"])
+LINES = [f"{number:04}" for number in range(1000)]
+UNSEEN = """
+seen = set()
+def unseen(offset, line):
+    if line not in seen:
+        seen.add(line)
+        yield line, 1
+"""
+
+
+@MODES
+def test_a_range_sample_leaves_no_trace_in_the_jobs_modules(project, mode):
+    project.job(UNSEEN, "\n".join(LINES), mapper="job:unseen", partitioner="range")
+    project.run(*mode)
+    assert project.lines() == [f"{line}\t1" for line in LINES]
+
+
+def test_a_local_range_sample_leaves_no_trace_in_a_module_that_the_caller_imported(tmp_path, monkeypatch):
+    (tmp_path / "deduplicate.py").write_text(UNSEEN)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    module = importlib.import_module("deduplicate")
+    job = redmr.Job(input=Pairs(enumerate(LINES)), mapper=module.unseen, reducer="sum", reducers=2, partitioner="range")
+    assert [key for key, _ in redmr.run(job, local=True).pairs()] == LINES
+    assert sys.modules.pop("deduplicate") is module and module.seen == set(LINES)
+
+
+def test_a_failed_attempt_leaves_no_trace_for_its_retry(project):
+    code = f"{UNSEEN}\ndef mapper(offset, line):\n    yield from unseen(offset, line)\n    assert not once('failed')"
+    project.job(code, "\n".join(LINES), mapper="job:mapper")
+    assert project.run("--workers", 1)["tasks"]["failures"] == 1
+    assert project.lines() == [f"{line}\t1" for line in LINES]
+
+
+def test_the_attempt_that_finds_a_bad_record_leaves_no_trace_in_a_scripts_globals(run):
+    seen = set()
+
+    def mapper(key, value):
+        if key not in seen:
+            seen.add(key)
+            yield key, 6 // value
+
+    result = run(input=Pairs([(1, 1), (2, 0), (3, 3)]), mapper=mapper, skip_bad_records=1, split_size="1MB")
+    assert list(result.pairs()) == [(1, 6), (3, 2)] and result.counters["skipped_records"] == 1
+
+
+def test_a_seeded_generator_starts_each_task_as_the_import_left_it(project):
+    code = """
+        import functools, random, types, numpy as np
+        random.seed(1)
+        np.random.seed(1)
+        rng = np.random.default_rng(7)
+        nested = {"all": [types.SimpleNamespace(own=random.Random(2))]}
+        class Model:
+            rng = np.random.RandomState(3)
+        @functools.cache
+        def salt():
+            return rng.random()
+        def draw(offset, line, default=random.Random("four")):
+            yield line, [salt(), random.random(), np.random.rand(), nested["all"][0].own.random(), Model.rng.rand(),
+                         default.random()]
+    """
+    generators = np.random.default_rng(7), random.Random(1), np.random.RandomState(1), random.Random(2)
+    expected = [each.random() for each in (*generators, np.random.RandomState(3), random.Random("four"))]
+    project.job(code, "a\nb\nc\nd\n", mapper="job:draw", reducer=None, reducers=None)
+    for mode in (("--workers", 2), ("--local", "--overwrite")):
+        project.run(*mode)
+        assert project.lines() == [f"{line}\t{expected}".replace(" ", "") for line in "abcd"]
+
+
+@pytest.mark.parametrize("make", [random.Random, np.random.default_rng, np.random.RandomState])
+@pytest.mark.parametrize("seed", [None, 7])
+@pytest.mark.parametrize("drawn", [0, 1000])
+def test_a_pickled_generator_repeats_its_numbers_only_if_it_was_seeded(run, make, seed, drawn):
+    held = {"rng": make(seed)}
+    for _ in range(drawn):
+        held["rng"].random()
+    result = run(input=Pairs(enumerate("abcd")), mapper=lambda key, _: [(key, held["rng"].random())], split_size=1)
+    numbers = {number for _, number in result.pairs()}
+    assert numbers == {held["rng"].random()} if seed else len(numbers) == 4
+
+
+def test_each_task_starts_from_the_jobs_params(run):
+    def mapper(key, value):
+        params = task.params
+        params["n"] += 1
+        params["nested"]["list"].append(key)
+        params["large"].append(key)
+        yield key, (params["n"], params["nested"]["list"], len(params["large"]), params.pop("once"), "new" in params)
+        params["new"] = True
+
+    params = {"n": 0, "nested": {"list": []}, "large": list(range(100_000)), "once": "x"}
+    result = run(input=Pairs(enumerate("abc")), mapper=mapper, params=params, split_size=1)
+    assert list(result.pairs()) == [(key, (1, [key], 100_001, "x", False)) for key in range(3)]
+
+
+def test_params_that_no_task_changes_are_not_copied(run):
+    params = {"small": [1], "large": list(range(100_000))}
+    held = []
+
+    def mapper(key, value):
+        held.append(list(task.params.values()))
+        yield key, all(now is first for now, first in zip(held[-1], held[0]))
+
+    assert all(dict(run(input=Pairs(enumerate("abc")), mapper=mapper, params=params, split_size=1).pairs()).values())
+
+
+@pytest.mark.parametrize(
+    "read", ["open('w.txt').read()", "(Path(__file__).parent / 'w.txt').read_text()", "np.loadtxt('w.txt')"]
+)
+def test_reading_an_unlisted_file_at_import_points_to_files(project, read):
+    project.write("w.txt", "1")
+    project.job(f"from pathlib import Path\nimport numpy as np\nWEIGHTS = {read}")
+    assert "the job's `files`" in project.refused()
