@@ -48,6 +48,7 @@ class Executor:
         self._crash_marker, self._import_from = crash_marker, import_from
         self._loaded: tuple[Plan, Program] | None = None
         self._tasks_run: set[TaskId] = set()  # by the code that is loaded
+        self._has_imported = False
         self._modules_used = False  # whether any attempt has run with the modules that the whole process sees
         self.meter: Meter | None = None  # of the running attempt, once the job's code is imported
         self.on_error: Callable[[BaseException], None] = lambda error: None
@@ -110,7 +111,14 @@ class Executor:
             raise missing(self._space.scratch) from None
         private = for_sample or self._modules_used
         self._modules_used |= not for_sample
-        return plan, Program(bundle, self._folder, self._import_from, private)
+        try:
+            program = Program(bundle, self._folder, self._import_from, private)
+        except Exception as error:
+            if self._has_imported:
+                raise faults.CannotImportAgain(error) from error
+            raise
+        self._has_imported = True
+        return plan, program
 
 
 def _run_steps(

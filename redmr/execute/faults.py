@@ -20,6 +20,16 @@ class MissingModule(DataError, ModuleNotFoundError):
     """The module that a job names is not on this machine."""
 
 
+class CannotImportAgain(DataError, ImportError):
+    """As an ImportError it is blamed on the environment, so a worker tries the task again in a new process."""
+
+    def __init__(self, cause: Exception) -> None:
+        super().__init__(
+            f"{describe(cause)}\nThe job's code is imported again after a sample or a failed attempt, and that failed. "
+            "Make its top level safe to run twice."
+        )
+
+
 class UnreadableRecord(DataError):
     """A record that its format's reader could not parse."""
 

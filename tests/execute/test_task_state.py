@@ -9,6 +9,7 @@ import pytest
 
 import redmr
 from redmr import Pairs, task
+from tests.project import counted
 
 MODES = pytest.mark.parametrize("mode", [("--workers", 1), ("--local",)], ids=["embedded", "local"])
 LINES = [f"{number:04}" for number in range(1000)]
@@ -125,3 +126,10 @@ def test_reading_an_unlisted_file_at_import_points_to_files(project, read):
     project.write("w.txt", "1")
     project.job(f"from pathlib import Path\nimport numpy as np\nWEIGHTS = {read}")
     assert "the job's `files`" in project.refused()
+
+
+def test_a_module_that_cannot_be_imported_twice_gets_a_new_process_or_a_clear_error(project):
+    project.job("import multiprocessing\nmultiprocessing.set_start_method('spawn')", partitioner="range")
+    assert "safe to run twice" in project.fails("--local")
+    project.run("--workers", 1, "--overwrite")
+    assert project.lines() == counted()
