@@ -4,6 +4,7 @@ A column's Arrow type says how to read it. Objects of one plain type take the ma
 the fields "0", "1", ..., dicts a struct with their own keys, and anything else a struct with one field of pickles.
 """
 
+import importlib
 import pickle
 from collections.abc import Sequence
 from contextlib import suppress
@@ -19,6 +20,7 @@ import pyarrow as pa
 from redmr.columns import arrays
 from redmr.columns.arrays import BYTES, FLOAT, INT, STRING, Column
 from redmr.columns.snapshots import Pickled, pickled
+from redmr.errors import DataError
 
 PICKLED = pa.struct([("redmr.pickle", BYTES)])
 
@@ -123,11 +125,22 @@ def objects(column: Column) -> list[Any]:
 
 
 def _nanosecond_times(column: Column) -> list[Any]:
-    """datetimes, or NumPy's type where they would lose digits. Arrow's choice depends on pandas being installed."""
-    coarse = column.cast(pa.timestamp("us", column.type.tz), safe=False).to_pylist()
-    return [
-        np.datetime64(ticks, "ns") if ticks % 1000 else time for time, ticks in zip(coarse, objects(column.view(INT)))
-    ]
+    """datetimes, or a finer type where they would lose digits. Arrow's choice depends on pandas being installed."""
+    zone = column.type.tz
+    coarse = column.cast(pa.timestamp("us", zone), safe=False).to_pylist()
+    return [_fine_time(ticks, zone) if ticks % 1000 else time for time, ticks in zip(coarse, objects(column.view(INT)))]
+
+
+def _fine_time(ticks: int, zone: str | None) -> Any:
+    if not zone:
+        return np.datetime64(ticks, "ns")
+    try:
+        return importlib.import_module("pandas").Timestamp(ticks, tz=zone)
+    except ImportError:
+        raise DataError(
+            f"only pandas can hold a time with both nanoseconds and a zone ({zone}); "
+            "install it, or cast the column to microseconds in a batch_mapper"
+        ) from None
 
 
 def slices(items: list[Any], bounds: list[int]) -> list[list[Any]]:

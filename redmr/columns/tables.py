@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import date, datetime, timedelta
 from decimal import Decimal
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from redmr import settings
 from redmr.columns import convert, key_order, keys, snapshots, sparse
 from redmr.columns.arrays import BYTES, FLOAT, INT, STRING, Column
 from redmr.columns.block import Block
+from redmr.columns.snapshots import snapshot
 from redmr.errors import DataError, brief
 
 _WIDEST = [
@@ -22,6 +24,7 @@ _WIDEST = [
     (INT, (pa.types.is_integer,)),
     (FLOAT, (pa.types.is_floating,)),
 ]
+_ARROW_KEEPS = {str, bytes, int, float, bool, date, Decimal}
 _MAY_MIX = ({int, float}, {int, Decimal}, {list, set, frozenset})
 
 
@@ -60,23 +63,59 @@ def to_block(table: Any, role: str) -> Block:
         hint = "; call .collect() on it" if hasattr(table, "collect") else ""
         raise DataError(f"the {role} must return a table with `key` and `value`, not {brief(table)}{hint}")
     try:
-        if not isinstance(table, pa.Table):
-            # pandas adds its index as a column unless told not to.
-            table = pa.table(table.reset_index(drop=True) if hasattr(table, "reset_index") else table)
-        if sorted(table.column_names) not in (["key"], ["key", "value"]):
+        table, converted = _without_objects(table)
+        if sorted(names := [*table.column_names, *converted]) not in (["key"], ["key", "value"]):
             raise DataError(
-                f"the {role} must return the column `key` and, optionally, `value`, but returned {table.column_names}; "
+                f"the {role} must return the column `key` and, optionally, `value`, but returned {names}; "
                 "put several values in one struct column"
             )
         for field in table.schema:
             _refuse_library_types(field.name, field.type, role)
-        key = _as_tuples(widen(table["key"]))
-        value = widen(table["value"]) if "value" in table.column_names else pa.nulls(len(table))
+        key = converted["key"] if "key" in converted else _as_tuples(widen(table["key"]))
+        value = widen(table["value"]) if "value" in table.column_names else converted.get("value", pa.nulls(len(key)))
     except pa.ArrowException as error:
         raise DataError(f"Arrow cannot use the table that the {role} returned: {error}") from None
+    if len(key) != len(value):
+        raise DataError(f"the {role} returned {len(key):,} keys and {len(value):,} values")
     if key.type.num_fields and (key.null_count or not keys.holds_only_keys(key.type)):
         key = keys.key_column(convert.objects(key))
     return Block(key, value)
+
+
+def _without_objects(table: Any) -> tuple[Any, dict[str, Column]]:
+    """An Arrow table, and apart from it the columns of Python objects that Arrow would coerce."""
+    if isinstance(table, pa.Table):
+        return table, {}
+    if is_pandas := hasattr(table, "reset_index"):
+        table = table.reset_index(drop=True)  # or pandas adds its index as a column
+    elif not isinstance(table, dict):
+        return pa.table(table), {}
+    found = {name: _from_objects(name, table[name]) for name in ("key", "value") if name in table}
+    converted = {name: column for name, column in found.items() if column is not None}
+    if is_pandas:
+        return pa.table(table.drop(columns=list(converted)) if converted else table), converted
+    return pa.table({name: column for name, column in table.items() if name not in converted}), converted
+
+
+def _from_objects(name: str, given: Any) -> Column | None:
+    """None if Arrow converts the column faithfully."""
+    if isinstance(given, list | tuple):
+        items = list(given)
+    elif str(getattr(given, "dtype", "")) == "object":
+        items = given.tolist()
+    else:
+        return None
+    kinds = set(map(type, items)) - {NoneType}
+    if (len(kinds) == 1 and kinds <= _ARROW_KEEPS) or all(issubclass(kind, pa.Scalar) for kind in kinds):
+        return None
+    if hasattr(given, "isna"):  # to pandas, NaN among objects is a missing value
+        items = [None if missing else item for item, missing in zip(items, given.isna().tolist())]
+    if name == "key":
+        return None if dict in kinds else keys.key_column(items)
+    try:
+        return widen(pa.array(_arrow_ready(items)))
+    except (pa.ArrowException, TypeError, ValueError, OverflowError):
+        return convert.to_column(list(map(snapshot, items)))
 
 
 def _refuse_library_types(column: str, kind: Any, role: str) -> None:
@@ -127,13 +166,20 @@ def _shape(item: Any) -> Any:
         return f"tuple of {len(item)}"
     if isinstance(item, datetime):
         return "aware datetime" if item.tzinfo else "naive datetime"
-    return next((kind for kind in (dict, str, bool, int, list) if isinstance(item, kind)), type(item))
+    if isinstance(item, np.datetime64) and item.dtype == "datetime64[ns]":
+        return "naive datetime"
+    return next((kind for kind in (dict, str, bool, int, list, timedelta) if isinstance(item, kind)), type(item))
 
 
 def _plain_scalar(item: Any) -> Any:
     if isinstance(item, np.generic):
         return item.item() if isinstance(item, np.number | np.bool_) or item != item else item
     return None if snapshots.is_missing(item) else item
+
+
+def _has_nanoseconds(time: Any) -> bool:
+    """Left to infer, Arrow cuts pandas' times to microseconds."""
+    return isinstance(time, np.datetime64) or bool(getattr(time, "nanosecond", 0) or getattr(time, "nanoseconds", 0))
 
 
 def _arrow_ready(items: list[Any]) -> list[Any]:
@@ -144,6 +190,10 @@ def _arrow_ready(items: list[Any]) -> list[Any]:
     shapes = set(map(_shape, present))
     if len(shapes) > 1 and not any(shapes <= allowed for allowed in _MAY_MIX):
         raise TypeError(f"it holds {' and '.join(sorted(getattr(shape, '__name__', shape) for shape in shapes))}")
+    if shapes & {"naive datetime", "aware datetime", timedelta} and any(map(_has_nanoseconds, present)):
+        zone = pa.scalar(present[0]).type.tz if "aware datetime" in shapes else None
+        kind = pa.duration("ns") if timedelta in shapes else pa.timestamp("ns", zone)
+        return [None if item is None else pa.scalar(item, kind) for item in items]
     if not present or not isinstance(present[0], tuple | dict | list | set | frozenset):
         return items
     if isinstance(present[0], tuple | dict):

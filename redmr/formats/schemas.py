@@ -1,5 +1,6 @@
 """The schema of an output of tables: parsing the one given, unifying those inferred, and casting rows to it."""
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -9,6 +10,7 @@ from redmr import settings
 from redmr.columns import arrays, sparse
 from redmr.columns.arrays import STRING
 from redmr.errors import DataError
+from redmr.formats.casts import cast
 
 _ALIASES = {"str": "string", "text": "string", "int": "int64", "integer": "int64", "float": "float64"}
 _ALIASES |= {"bytes": "binary", "date": "date32", "datetime": "timestamp[us]", "timestamp": "timestamp[us]"}
@@ -30,6 +32,8 @@ def _parse_type(column: str, kind: Any) -> Any:
             return pa.list_(_parse_type(column, name[5:-1]))
         if name.startswith("decimal(") and name.endswith(")"):
             return pa.decimal128(*map(int, name[8:-1].split(",")))
+        if zoned := re.fullmatch(r"timestamp\[(\w+), *tz=(.+)\]", name):
+            return pa.timestamp(*zoned.groups())
         return pa.type_for_alias(_ALIASES.get(name, name))
     except (ValueError, TypeError):
         raise DataError(
@@ -89,8 +93,8 @@ def conform(table: Any, schema: Any) -> Any:
     for field in schema:
         column = given[field.name] if field.name in given else pa.nulls(len(table), field.type)
         try:
-            result.append(column.cast(field.type))
-        except pa.ArrowException as error:
+            result.append(cast(column, field.type))
+        except (pa.ArrowException, ValueError) as error:
             raise DataError(f"the output's column `{field.name}` cannot be {field.type}: {error}") from None
     return pa.Table.from_arrays(result, schema=schema)
 
