@@ -181,12 +181,18 @@ class Session:
         self._fork_server.start()
         from redmr.client.local import LocalRun
 
-        prepared = self._prepare(job, output, work_store, start, None)
+        prepared = self._prepare(job, output, work_store, start, None, in_process=True)
         self._release_fork_server()
         return LocalRun(prepared.plan, str(job.folder))
 
     def _prepare(
-        self, job: Job, output: str, work_store: str | None, start: StartOptions, fleet: "Fleet | None"
+        self,
+        job: Job,
+        output: str,
+        work_store: str | None,
+        start: StartOptions,
+        fleet: "Fleet | None",
+        in_process: bool = False,
     ) -> "Prepared":
         """`fleet` is given if the job is for one."""
         from redmr.planning.admission import Request
@@ -196,7 +202,7 @@ class Session:
         if start.accept_code_change and not start.resume:
             raise JobError("--accept-code-change goes with --resume")
         store_url = store.locate(PATH.at("--store", os.fspath(work_store))) if work_store else None
-        request = Request(output, store_url, fleet.is_unfinished if fleet else None, **vars(start))
+        request = Request(output, store_url, fleet.is_unfinished if fleet else None, in_process, **vars(start))
         return prepare(job, request, partial(inspect, self._fork_server))
 
     def _announce(self, prepared: "Prepared") -> None:

@@ -22,12 +22,14 @@ from redmr.errors import DataError, Misuse
 from redmr.execute import faults
 from redmr.execute.operators.functions import ARGUMENTS, check_function
 from redmr.execute.operators.resolve import resolve
+from redmr.execute.user_code import shipped_modules
 from redmr.execute.user_code.job_folder import JobFolder
 from redmr.execute.user_code.job_modules import JobModules
 from redmr.execute.user_code.job_threads import JobThreads
 from redmr.execute.user_code.params import Params
 from redmr.execute.user_code.randomness import Generators, reset_within
 from redmr.formats import parts
+from redmr.job import module_state
 from redmr.job.declare import suggestion
 from redmr.job.kinds import is_reference
 from redmr.job.model import Job
@@ -72,6 +74,8 @@ class Program:
         for name, file in standard.items():
             if self._files.imports(name):
                 raise _name_is_taken(name, file)
+        shipped_modules.prefer(bundle.imported, self.folder)
+        live_modules, self._first_paths = set(sys.modules), set(sys.path)
         unpickler = pickle.Unpickler(io.BytesIO(bundle.job))
         try:
             job = unpickler.load()
@@ -87,9 +91,12 @@ class Program:
         Path(self.scratch, effects.SETTINGS_FILE).write_bytes(cloudpickle.dumps((job.params, self.side_files)))
         # A module may read its parameters and side files as it is imported.
         with self._outside_tasks():
+            if bundle.state:
+                module_state.restore(bundle.state, live_modules)
             job.input, job.steps = tuple(map(self._resolved, job.input)), tuple(map(self._resolved, job.steps))
             job.output = self._resolved(job.output)
             job.outputs = {name: self._resolved(output) for name, output in job.outputs.items()}
+            self._differing = module_state.differing(bundle.expected)
         return held
 
     @contextmanager
@@ -155,6 +162,8 @@ class Program:
 
     def inspect(self) -> Inspected:
         """Find what would fail every task, and list the readers' splits."""
+        if self._differing:
+            return Inspected(None, differing=self._differing)
         job = self.job
         for operator in chain.from_iterable(self.operators):
             operator.check()
@@ -171,7 +180,9 @@ class Program:
                 custom.check_reader(source.format)
                 with self._outside_tasks():
                     splits[number] = custom.list_splits(source.format, str(source.path))
-        return Inspected(None, splits)
+        added = [os.path.abspath(path) for path in sys.path if path not in self._first_paths]
+        added = [os.path.relpath(path, self.folder) if path.startswith(self.scratch) else path for path in added]
+        return Inspected(None, splits, added_paths=added)
 
 
 def _name_is_taken(name: str, file: str, prefix: str = "") -> DataError:

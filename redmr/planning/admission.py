@@ -22,6 +22,7 @@ class Request(StartOptions):
     output: str
     store: str | None = None
     in_redis: Liveness | None = None  # given when the job is for a fleet
+    in_process: bool = False  # its tasks run in the submitting process
 
 
 def _replaces(plan: Plan, result: Manifest) -> bool:

@@ -1,30 +1,80 @@
 """Gathering a job's code and side files, to travel through the store."""
 
-import importlib.machinery
+import copy
+import io
 import os
-import site
-import sys
-import sysconfig
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
+import xxhash
+from msgspec.structs import replace
 
 from redmr import settings, store
 from redmr.errors import JobError
 from redmr.job.kinds import Command
 from redmr.job.model import Job
-from redmr.planning import listing
-from redmr.protocol.child import Bundle
+from redmr.planning import listing, sources
+from redmr.planning.script_state import ScriptState
+from redmr.protocol.child import Bundle, Inspected
 from redmr.protocol.units import show_size
 
-_NOT_SOURCES = {"__pycache__", "node_modules", "site-packages", "_redmr", "_files"}
-_ENVIRONMENT_MARKS = {"pyvenv.cfg", "conda-meta"}
+Inspect = Callable[[Bundle], Inspected]  # imports a job's code in another process
 
 
-def build(job: Job, data_folders: set[str]) -> Bundle:
-    paths = dict(_sources(job.folder, data_folders)) if job.file else _modules(job, data_folders)
+def build(job: Job, data_folders: set[str], inspect: Inspect, in_process: bool) -> tuple[Bundle, Inspected]:
+    """The bundle, and what its inspection found. Most jobs are imported only once for this."""
+    paths = dict(sources.below(job.folder, data_folders)) if job.file else sources.of_script(job, data_folders)
+    side_files = _add_side_files(job, paths)
+    pickled, held = _pickle(job)
+
+    def gather(added_paths: list[str]) -> Bundle:
+        imports = sources.Imports(job, paths, data_folders, added_paths)
+        imports.follow(held)
+        _check_size(paths | imports.shipped, len(pickled))
+        files = {name: _read(url) for name, url in sorted((paths | imports.shipped).items())}
+        digests = {path: xxhash.xxh3_64_hexdigest(_read(path)[0]) for path in imports.left_in_place}
+        return Bundle(pickled, files, side_files, tuple(sorted(imports.names)), digests=digests)
+
+    bundle = gather([])
+    state = ScriptState(job, held, paths, in_process)
+    inspected = inspect(replace(bundle, state=state.pickled(), expected=state.digests))
+    if inspected.differing:
+        state.carry(_alike_in_any_import(job, replace(bundle, state=state.pickled()), inspected.differing, inspect))
+        inspected = inspect(replace(bundle, state=state.pickled()))
+    if inspected.added_paths:
+        bundle = gather(inspected.added_paths)
+    return replace(bundle, state=state.pickled(), digests=bundle.digests | state.carried_digests()), inspected
+
+
+def _alike_in_any_import(job: Job, bundle: Bundle, digests: dict[str, str], inspect: Inspect) -> list[str]:
+    """Import again, with no params. A global that comes out otherwise, such as a time, is each process's own."""
+    bare = copy.copy(job)
+    bare.params = {}
+    bundle = replace(bundle, expected=dict.fromkeys(digests, ""))
+    try:
+        again = inspect(replace(bundle, job=_pickle(bare)[0]))
+    except JobError:  # a module needs its params to be imported
+        again = inspect(bundle)
+    return [name for name, digest in digests.items() if again.differing.get(name) == digest]
+
+
+def _read(url: str) -> tuple[bytes, bool]:
+    return store.at(url).read(url), os.access(url, os.X_OK)
+
+
+def _pickle(job: Job) -> tuple[bytes, list[Any]]:
+    """The pickle, and every object in it."""
+    pickler = cloudpickle.Pickler(stream := io.BytesIO())
+    try:
+        pickler.dump(job)
+    except Exception as error:
+        raise JobError(f"the job's functions and params must be picklable, to reach the workers: {error}") from None
+    return stream.getvalue(), [value for _, value in pickler.memo.copy().values()]
+
+
+def _add_side_files(job: Job, paths: dict[str, str]) -> dict[str, str]:
     side_files = {}
     for name in (*job.files, *_scripts(job)):
         url = store.locate(name, job.folder)
@@ -38,14 +88,7 @@ def build(job: Job, data_folders: set[str]) -> Bundle:
             side_files[relative] = relative
             if file.url == url:
                 side_files[str(Path(name))] = relative
-    side_files = {Path(path).name: path for path in side_files.values()} | side_files
-    try:
-        pickled = cloudpickle.dumps(job)
-    except Exception as error:
-        raise JobError(f"the job's functions and params must be picklable, to reach the workers: {error}") from None
-    _check_size(paths, len(pickled))
-    files = {name: (store.at(url).read(url), os.access(url, os.X_OK)) for name, url in sorted(paths.items())}
-    return Bundle(pickled, files, side_files)
+    return {Path(path).name: path for path in side_files.values()} | side_files
 
 
 def _check_size(paths: dict[str, str], pickled: int) -> None:
@@ -65,49 +108,3 @@ def _scripts(job: Job) -> Iterator[str]:
         for word in function.argv if isinstance(function, Command) else ():
             if not os.path.isabs(word) and ".." not in word and os.path.isfile(job.folder / word):
                 yield word
-
-
-def _sources(folder: Path, data_folders: set[str], root: Path | None = None) -> Iterator[tuple[str, str]]:
-    for parent, folders, files in os.walk(folder):
-        if parent != str(folder) and _ENVIRONMENT_MARKS.intersection(folders + files):
-            folders.clear()
-            continue
-        folders[:] = [
-            name
-            for name in folders
-            if name.isidentifier() and name not in _NOT_SOURCES and os.path.join(parent, name) not in data_folders
-        ]
-        for name in files:
-            if name.endswith(".py") and not name.startswith(".") and os.path.isfile(path := os.path.join(parent, name)):
-                yield os.path.relpath(path, root or folder), path
-
-
-def _modules(job: Job, data_folders: set[str]) -> dict[str, str]:
-    """For a job made in Python: the user's own imported modules, and the folders of any that it names."""
-    installed = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
-    library = tuple(f"{form(path)}/" for path in installed for form in (os.path.abspath, os.path.realpath))
-
-    def is_own(path: object) -> bool:
-        return isinstance(path, str) and not path.startswith(library) and "-packages/" not in path
-
-    paths: dict[str, str] = {}
-    compiled = {"redmr", "__main__", "__mp_main__"}  # a package with compiled parts must be installed on the workers
-    for name, module in list(sys.modules.items()):
-        path: Any = getattr(module, "__dict__", {}).get("__file__")
-        if is_own(path) and name.partition(".")[0] not in compiled and os.path.isfile(path):
-            stem = name.replace(".", "/")
-            if not path.endswith(".py"):
-                compiled.add(name.partition(".")[0])
-            elif path.endswith("/__init__.py"):
-                package = Path(path).parent
-                paths |= {f"{stem}/{relative}": source for relative, source in _sources(package, data_folders)}
-            else:
-                paths[f"{stem}.py"] = path
-    for _, function in job.functions():
-        if isinstance(function, str):
-            top = function.partition(":")[0].partition(".")[0]
-            spec = importlib.machinery.PathFinder.find_spec(top, [str(job.folder), *sys.path])
-            place = spec and next(iter(spec.submodule_search_locations or ()), spec.origin)
-            if place and is_own(place):
-                paths |= _sources(Path(place).parent, data_folders)
-    return {name: path for name, path in paths.items() if name.partition("/")[0].removesuffix(".py") not in compiled}

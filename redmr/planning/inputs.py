@@ -1,34 +1,27 @@
-"""From a job's inputs to its splits."""
+"""From one of a job's inputs to its files, with their format. An input that cannot be read is refused here."""
 
 import fnmatch
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from functools import partial
 
 from redmr import settings, store
 from redmr.errors import JobError
-from redmr.formats import lines, registry
-from redmr.formats.compression import compression_of, expansion
+from redmr.formats import registry
 from redmr.formats.pieces import Piece
-from redmr.formats.streams import splits_at_bytes
-from redmr.job.model import Input, Job
+from redmr.job.model import Input
 from redmr.planning import listing
+from redmr.protocol.plan import Run
 from redmr.protocol.units import show_size
 from redmr.store import File
-from redmr.system.threads import ahead
-
-
-@dataclass
-class Split:
-    pieces: list[Piece]
-    hosts: tuple[str, ...] = ()
+from redmr.store.workspace import WORK, Workspace
 
 
 def list_pieces(number: int, input: Input, output: str) -> list[Piece]:
     """A piece for each whole file of one input."""
     url = str(input.path)
     _refuse_overlap(url, output)
-    if not (files := listing.find(url)):
+    if not (files := listing.find(url, partial(_refuse_uncommitted, url, output))):
         raise JobError(f"the input {store.shown(url)} matches no file{_why_no_files(url)}")
     if store.is_local(url):
         links = {file.url for file in files if os.path.islink(file.url)}
@@ -50,7 +43,31 @@ def list_pieces(number: int, input: Input, output: str) -> list[Piece]:
     return [Piece(number, format.name, file) for file in files]
 
 
+def _refuse_uncommitted(url: str, output: str, folder: str) -> None:
+    """The input would silently lack the files of an output that has no result yet."""
+    if folder != output and any(listing.would_read(url, part) for part in _future_parts(folder)):
+        name = store.shown(folder)
+        raise JobError(
+            f"the input {store.shown(url)} takes in {name}, an output with nothing committed: its job failed or is "
+            f"under way. Wait for that job or finish it with --resume, delete {name}, or name the other inputs"
+        )
+
+
+def _future_parts(folder: str) -> Iterator[str]:
+    """Names such as the folder's parts will have."""
+    yield f"{folder}/part"
+    for run_id in store.at(folder).children(f"{folder}/{WORK}"):
+        if plan := Workspace(Run(id=run_id, name=run_id, output=folder)).plan_if_whole():
+            extension = getattr(registry.OUTPUTS.get(plan.format), "extension", None)
+            for compression in ("", ".gz", ".bz2", ".xz", ".zst"):
+                yield f"{folder}/{plan.prefix}-00000-{run_id}.{extension}{compression}"
+
+
 def _why_no_files(url: str) -> str:
+    folder, _, pattern = url.rpartition("/")
+    hidden = fnmatch.filter(store.at(url).children(folder or "/"), pattern)
+    if hidden and all(name.startswith(("_", ".")) and name != pattern for name in hidden):
+        return f": a wildcard passes over a name with a leading _ or ., such as {min(hidden)}; spell that out"
     if names := store.at(url).children(url):
         return f": it holds only {', '.join(sorted(names)[:3])}, and nothing committed or without a leading _ or ."
     return ": a result with no `output` is deleted once no variable holds it" if "/redmr-result-" in url else ""
@@ -71,69 +88,3 @@ def _format_of(files: list[File]) -> registry.InputFormat:
     if registry.INPUTS[name].may_hold_pickles:
         raise JobError(f"{example} can hold pickles, which run code; if you trust it, say `format: {name}`")
     return registry.INPUTS[name]
-
-
-def weight(piece: Piece) -> int:
-    """About how many bytes of records the piece holds."""
-    inside = registry.input_format(piece.format).compressed_inside
-    return piece.size * (settings.COMPRESSION_RATIO if inside else expansion(piece.file.url))
-
-
-def default_split_size(total: int, in_memory: bool) -> int:
-    """Pairs in memory are often a short list of long jobs, so they are spread however small they are."""
-    even = total // settings.MIN_SPLITS * 21 // 20  # with slack, or a file just over a multiple gets one more task
-    return min(max(even, 1 if in_memory else settings.MIN_SPLIT), settings.MAX_SPLIT)
-
-
-def make_splits(job: Job, pieces: list[Piece], size: int, notices: list[str]) -> list[Split]:
-    """Cut large files, and pack consecutive small ones that prefer the same hosts."""
-    if sum(piece.size for piece in pieces) // size > settings.MAX_SPLITS:
-        raise JobError(f"a `split_size` of {size:,} bytes makes more than {settings.MAX_SPLITS:,} map tasks; raise it")
-    splits: list[Split] = []
-    room = 0
-    patterns = {store.locate(pattern, job.folder): (pattern, hosts) for pattern, hosts in job.locality.items()}
-    for piece in _cut(job, pieces, size, notices):
-        hosts = _preferred_hosts(piece.file.url, patterns) if patterns else ()
-        if not splits or piece.size > room or hosts != splits[-1].hosts:
-            splits.append(Split([], hosts))
-            room = size
-        splits[-1].pieces.append(piece)
-        room -= piece.size
-    return splits
-
-
-def _cut(job: Job, pieces: list[Piece], size: int, notices: list[str]) -> Iterator[Piece]:
-    unsplittable: list[Piece] = []
-
-    def cut(piece: Piece) -> list[Piece]:
-        input = job.input[piece.input]
-        format = registry.input_format(piece.format)
-        if format.file_is_one_record:
-            return [piece]
-        if compression_of(piece.file.url) or not splits_at_bytes(input.encoding):
-            unsplittable.append(piece)
-            return [piece]
-        if format.line_based:
-            return lines.cut(piece, size)
-        return format.cutter().cut(piece, input, size) if format.cutter else [piece]
-
-    large = [piece for piece in pieces if piece.size > size]
-    scanned = sum(registry.input_format(piece.format).cutter is not None for piece in large)
-    parts = ahead(cut, large, min(scanned, 8))
-    for piece in pieces:
-        yield from next(parts) if piece.size > size else [piece]
-    if unsplittable:
-        largest = max(unsplittable, key=lambda piece: (piece.size, piece.file.url))
-        why = compression_of(largest.file.url) or job.input[largest.input].encoding
-        more = f", nor can {len(unsplittable) - 1:,} more" if len(unsplittable) > 1 else ""
-        name = f"{store.shown(largest.file.url)} ({show_size(largest.size)} of {why})"
-        notices.append(f"{name} cannot be split{more}: one task reads the whole of such a file")
-
-
-def _preferred_hosts(url: str, patterns: dict[str, tuple[str, tuple[str, ...]]]) -> tuple[str, ...]:
-    for located, (typed, hosts) in patterns.items():
-        if store.contains(located, url) or any(
-            fnmatch.fnmatchcase(url, form) for form in (located, f"*/{typed}", typed)
-        ):
-            return hosts
-    return ()

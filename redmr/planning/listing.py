@@ -2,7 +2,7 @@
 
 import fnmatch
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from redmr import store
 from redmr.errors import JobError
@@ -13,12 +13,14 @@ from redmr.store.workspace import WORK
 _WILDCARD = re.compile(r"[*?\[]")
 _HIDDEN = ("_", ".")
 
+Uncommitted = Callable[[str], None]  # is told of each output folder that is passed over for having no result
 
-def find(url: str) -> list[File]:
+
+def find(url: str, uncommitted: Uncommitted = lambda folder: None) -> list[File]:
     """The data files, in name order. A name that exists is never taken as a pattern."""
-    files = list(_files_at(url))
+    files = list(_files_at(url, uncommitted))
     if not files and _WILDCARD.search(url):
-        files = [file for match in _matches(url) for file in _files_at(match)]
+        files = [file for match in _matches(url, uncommitted) for file in _files_at(match, uncommitted)]
     return sorted({file.url: file for file in files}.values(), key=lambda file: file.url)
 
 
@@ -37,14 +39,14 @@ def would_read(url: str, path: str) -> bool:
     return matches(url.split("/"), path.split("/"))
 
 
-def _files_at(url: str) -> Iterator[File]:
+def _files_at(url: str, uncommitted: Uncommitted) -> Iterator[File]:
     """The file with this exact name, or the data files below this folder."""
     holder = store.at(url)
     if file := holder.stat(url):
         yield file
         return
     listed = {file.url: file for file in holder.walk(url)}
-    outputs = _outputs(url, listed)
+    outputs = _outputs(url, listed, uncommitted)
     for folder, names in outputs.items():
         for name in names:
             if f"{folder}/{name}" not in listed:
@@ -65,46 +67,53 @@ def _folders(root: str, path: str) -> Iterator[str]:
         yield path
 
 
-def _outputs(root: str, listed: dict[str, File]) -> dict[str, list[str]]:
+def _outputs(root: str, listed: dict[str, File], uncommitted: Uncommitted) -> dict[str, list[str]]:
     """The folders that are outputs of jobs, each with the files that count: none until it is committed."""
     above, separator, name = root.rpartition("/_outputs/")
     if separator and (whole := manifest.read(above)):
         prefix = f"_outputs/{name}/"
         return {root: [entry.name.removeprefix(prefix) for entry in whole.extras if entry.name.startswith(prefix)]}
     outputs: dict[str, list[str]] = {}
+    started = set()
     for path, file in listed.items():
         folder, _, name = path.rpartition("/")
         if name in (manifest.NAME, manifest.RECORD) and file.size and _visible(root, folder):
             if not outputs.get(folder) and (found := manifest.read(folder)):
                 outputs[folder] = [entry.name for entry in found.files]
         elif (at := path.find(f"/{WORK}/", len(root))) >= 0:
-            outputs.setdefault(path[:at], [])
+            started.add(path[:at])
+    for folder in sorted(started - outputs.keys()):
+        outputs[folder] = []
+        if _visible(root, folder):
+            uncommitted(folder)
     return outputs
 
 
-def _matches(pattern: str) -> Iterator[str]:
+def _matches(pattern: str, uncommitted: Uncommitted) -> Iterator[str]:
     first = _WILDCARD.search(pattern)
     assert first
     root, _, _ = pattern[: first.start()].rpartition("/")
-    return _expand(root, pattern[len(root) + 1 :].split("/"))
+    return _expand(root, pattern[len(root) + 1 :].split("/"), uncommitted)
 
 
-def _expand(folder: str, parts: list[str]) -> Iterator[str]:
+def _expand(folder: str, parts: list[str], uncommitted: Uncommitted) -> Iterator[str]:
     if not parts:
         yield folder
         return
     part, rest = parts[0], parts[1:]
     names = store.at(folder or "/").children(folder or "/")
+    if WORK in names and manifest.NAME not in names and not manifest.read(folder):
+        uncommitted(folder)
     if manifest.RECORD in names and manifest.NAME not in names and (record := manifest.read_record(folder)[0]):
         committed = {name.partition("/")[0] for name in record.committed.names} if record.committed else set()
         names = [name for name in names if name in committed]  # a commit is under way, so only listed parts count
     visible = [name for name in names if not name.startswith(_HIDDEN)]
     if part == "**" and rest:
-        yield from _expand(folder, rest)
+        yield from _expand(folder, rest, uncommitted)
         matched, rest = visible, parts
     elif part in names:
         matched = [part]
     else:
         matched = [name for name in (names if part.startswith(_HIDDEN) else visible) if fnmatch.fnmatchcase(name, part)]
     for name in matched:
-        yield from _expand(f"{folder}/{name}", rest)
+        yield from _expand(f"{folder}/{name}", rest, uncommitted)

@@ -3,7 +3,6 @@
 import dataclasses
 import os
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -17,17 +16,16 @@ from redmr.formats.pieces import SPLITS_PER_PAGE, Piece, StoredSplit
 from redmr.job.kinds import Pairs
 from redmr.job.model import Job
 from redmr.output import commit, contents
-from redmr.planning import bundle, inputs, resume, stages
+from redmr.planning import bundle, inputs, resume, splitting, stages
 from redmr.planning.admission import Request, refuse_occupied, refuse_store_in_input
-from redmr.planning.inputs import Split
-from redmr.protocol.child import Bundle, Inspected
+from redmr.planning.bundle import Inspect
+from redmr.planning.splitting import Split
+from redmr.protocol.child import Inspected
 from redmr.protocol.plan import Limits, Plan, Run
 from redmr.protocol.wire import Ended
 from redmr.store import File, workspace
 from redmr.store.outage import through_store_outage
 from redmr.store.workspace import Workspace
-
-Inspect = Callable[[Bundle], Inspected]  # imports a job's code in another process
 
 
 @dataclass(frozen=True)
@@ -65,6 +63,7 @@ class _Planner:
         self._given, self._request, self.space = job, request, space
         self._job = self._with_urls(job)
         self._versions: dict[str, str] = {}  # of everything that is read
+        self._urls: list[str] = []  # of the input files
         self._notices: list[str] = []
         self.has_written = False
 
@@ -91,9 +90,10 @@ class _Planner:
         rejoining = bool(old and request.in_redis and request.in_redis(old.run.id))
         if not (old and old.run.id == baseline):
             refuse_occupied(request, found, old, rejoining)
-        code = bundle.build(job, {request.output, *(str(source.path) for source in job.input)} - _packages(job))
-        splits, size, unsized = self._splits(listed, inspect(code))
-        fingerprint = resume.fingerprint(job, code, self._versions)
+        data_folders = {request.output, *(str(source.path) for source in job.input)} - _packages(job)
+        code, inspected = bundle.build(job, data_folders, inspect, request.in_process)
+        splits, size, unsized = self._splits(listed, inspected)
+        fingerprint = resume.fingerprint(job, code, self._versions, self._urls)
         limits = Limits(max_attempts=job.max_attempts, skip_bad_records=job.skip_bad_records, backups=job.backups)
         if old and old.run.id == baseline:
             if resume.is_same(old, fingerprint):
@@ -167,6 +167,7 @@ class _Planner:
                 listed[number] = inputs.list_pieces(number, source, self._request.output)
                 suffix = f" (input {number})" if number else ""
                 self._versions |= {piece.file.url + suffix: piece.file.version for piece in listed[number]}
+                self._urls += [piece.file.url for piece in listed[number]]
         return listed
 
     def _splits(self, listed: dict[int, list[Piece]], inspected: Inspected) -> tuple[list[Split], int, int]:
@@ -177,11 +178,11 @@ class _Planner:
             if isinstance(source.path, Pairs):
                 listed[number] = [self._save_pairs(number, source.path)]
         pieces = [piece for some in listed.values() for piece in some]
-        size = job.split_size or inputs.default_split_size(sum(piece.size for piece in pieces), only_in_memory)
+        size = job.split_size or splitting.default_split_size(sum(piece.size for piece in pieces), only_in_memory)
         splits: list[Split] = []
         for number, source in enumerate(job.input):
             if number in listed:
-                splits += inputs.make_splits(job, listed[number], size, self._notices)
+                splits += splitting.make_splits(job, listed[number], size, self._notices)
                 continue
             own, path = inspected.splits[number], str(source.path)
             splits += [
@@ -189,10 +190,11 @@ class _Planner:
                 for data, hosts in own
             ]
             file = store.at(path).stat(path) if os.path.isabs(path) else None
+            self._urls += [path] if file else []
             self._versions[f"{path} (input {number})"] = xxhash.xxh3_64_hexdigest(
                 repr((own, file and file.version)).encode()
             )
-        return splits or [Split([])], sum(map(inputs.weight, pieces)), sum(map(len, inspected.splits.values()))
+        return splits or [Split([])], sum(map(splitting.weight, pieces)), sum(map(len, inspected.splits.values()))
 
     def _save_pairs(self, number: int, given: Pairs) -> Piece:
         from redmr.formats.in_memory import save_pairs  # it imports Arrow

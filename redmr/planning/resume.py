@@ -1,8 +1,10 @@
 """Whether a run may continue another, and what it inherits."""
 
 import dataclasses
+import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import cloudpickle
@@ -26,7 +28,7 @@ from redmr.store.workspace import Workspace
 _NO_EFFECT_ON_OUTPUT = {"name", "max_attempts", "task_timeout", "skip_bad_records", "backups", "locality"}
 
 
-def fingerprint(job: Job, bundle: Bundle, versions: dict[str, str]) -> Fingerprint:
+def fingerprint(job: Job, bundle: Bundle, versions: dict[str, str], urls: Iterable[str]) -> Fingerprint:
     """A key that is at its default is left out, so that a later version may add keys."""
     settings: dict[str, Any] = {}
     code: dict[str, str] = {}
@@ -41,7 +43,20 @@ def fingerprint(job: Job, bundle: Bundle, versions: dict[str, str]) -> Fingerpri
     for name, (content, _) in bundle.files.items():
         is_data = name in side_files and not name.endswith(".py") and not _is_script(job, name)
         (settings if is_data else code)[name] = xxhash.xxh3_64_hexdigest(content)
-    return Fingerprint(settings=settings, code=code, input=versions)
+    return Fingerprint(settings=settings, code=code | bundle.digests, input=versions, inodes=dict(_inodes(urls)))
+
+
+def _inodes(urls: Iterable[str]) -> Iterator[tuple[str, int]]:
+    """Not the ctime, which moves when a commit makes a hard link to the file."""
+    for url in filter(store.is_local, urls):
+        with suppress(OSError):
+            yield url, os.stat(url).st_ino
+
+
+def _comparable(new: Fingerprint, old: Plan, before: Fingerprint) -> Fingerprint:
+    """Without what the old run did not record. Version 1 knew no inodes, and less of the job's code."""
+    code = {name: digest for name, digest in new.code.items() if name in before.code or old.checkpoint_version > 1}
+    return replace(new, code=code, inodes=new.inodes if before.inodes else {})
 
 
 def _is_script(job: Job, name: str) -> bool:
@@ -90,7 +105,8 @@ def latest(runs: list[Run]) -> Plan | None:
 
 
 def is_same(old: Plan, new: Fingerprint) -> bool:
-    return workspace.load_if_whole(Workspace(old.run).fingerprint, Fingerprint) == new
+    before = workspace.load_if_whole(Workspace(old.run).fingerprint, Fingerprint)
+    return before is not None and before == _comparable(new, old, before)
 
 
 def compare(old: Plan, job: Job, new: Fingerprint, accept_code_change: bool) -> bool:
@@ -105,7 +121,8 @@ def compare(old: Plan, job: Job, new: Fingerprint, accept_code_change: bool) -> 
         before = replace(
             before, settings=migrate.settings(before.settings, new.settings, defaults, job.outputs, _stable)
         )
-    if changes := _changes(before.input, new.input):
+    new = _comparable(new, old, before)
+    if changes := _changes(before.input, new.input) or _changes(before.inodes, new.inodes):
         raise JobError(f"cannot resume: the input has changed ({changes}); {afresh}")
     if changes := _changes(before.settings, new.settings):
         raise JobError(f"cannot resume: the job has changed ({changes}); {afresh}")

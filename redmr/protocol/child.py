@@ -13,6 +13,10 @@ class Bundle(Struct, frozen=True):
     job: bytes  # pickled
     files: dict[str, tuple[bytes, bool]]  # by relative path: the content, and whether it is executable
     side_files: dict[str, str]  # the names that task.file takes, and their relative paths
+    imported: tuple[str, ...] = ()  # the modules that must come from these files, whatever else is on sys.path
+    state: bytes = b""  # pickled: what the submitting program had set in its modules
+    digests: dict[str, str] = {}  # of that state, and of the user's modules that cannot travel
+    expected: dict[str, str] = {}  # for an inspection: digests of globals, by `module:name`, to compare with its own
 
 
 class Assignment(Struct, frozen=True, tag=True, array_like=True):
@@ -41,6 +45,8 @@ class Finished(Struct, frozen=True, tag=True, array_like=True):
 class Inspected(Struct, frozen=True, tag=True, array_like=True):
     problem: str | None
     splits: dict[int, list[tuple[bytes, tuple[str, ...]]]] = {}  # by input
+    differing: dict[str, str] = {}  # its digests that were not as expected; with any, it has gone no further
+    added_paths: list[str] = []  # what the job's code added to sys.path; relative if near the job's folder
 
 
 encode = msgpack.encode

@@ -58,6 +58,7 @@ class Fingerprint(Struct, frozen=True, kw_only=True):
     settings: dict[str, Any]
     code: dict[str, str]
     input: dict[str, str]
+    inodes: dict[str, int] = {}  # of the inputs on a local disk, where a file moved in may have the same size and time
 
 
 class Plan(Struct, frozen=True, kw_only=True):

@@ -116,6 +116,7 @@ def test_a_module_that_only_the_submitter_has_is_named(project, redis):
     project.write("only-here/shared.py", "def mapper(key, value):\n    yield key, 1")
     project.job(mapper="shared:mapper", max_attempts=1)
     (project.folder / "only-here/pyvenv.cfg").touch()
+    (project.folder / "only-here/shared-1.0.dist-info").mkdir()
     project.worker()
     with_module = f"{project.folder / 'only-here'}:{os.environ.get('PYTHONPATH', '')}"
     message = project.fails(env={"PYTHONPATH": with_module})

@@ -28,10 +28,10 @@ def test_planning_lines_and_printing_them_import_neither_arrow_nor_numpy(tmp_pat
 import sys
 from redmr import Job
 from redmr.formats import printing, registry
-from redmr.planning import inputs
+from redmr.planning import inputs, splitting
 
 job = Job(input="a.jsonl", output={"path": "out", "format": "parquet"})
-assert len(inputs.make_splits(job, inputs.list_pieces(0, job.input[0], "out"), 10, [])) == 10
+assert len(splitting.make_splits(job, inputs.list_pieces(0, job.input[0], "out"), 10, [])) == 10
 printing.print_part("a.jsonl", 100, registry.output_format_of("a.jsonl"), sys.stdout.buffer, True, False)
 assert not {"pyarrow", "numpy"} & set(sys.modules)
 """

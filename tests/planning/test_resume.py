@@ -1,4 +1,5 @@
 import json
+import shutil
 import signal
 
 import pytest
@@ -138,3 +139,15 @@ def test_a_finished_task_is_kept_only_if_its_split_is_the_same(project, partitio
     (project.marks / "fixed").touch()
     assert project.run("--resume", "--local")["tasks"]["resumed"] == (partitioner == "hash")
     assert project.lines() == counted("a b c d e f")
+
+
+def test_resume_notices_another_file_of_the_same_size_and_time_but_not_a_new_link(project):
+    project.job(CODE, reducer="job:broken", max_attempts=1)
+    project.fails("--local")
+    text = project.folder / "data/text.txt"
+    (project.folder / "link").hardlink_to(text)
+    assert "reduce-0-1 failed" in project.fails("--local", "--resume")
+    other = project.write("other", text.read_text().upper())
+    shutil.copystat(text, other)
+    other.replace(text)
+    assert "the input has changed (data/text.txt differs)" in project.refused("--resume")

@@ -1,0 +1,198 @@
+"""Finding the user's own Python files: those in a folder, those that a script has imported, and those they import."""
+
+import dis
+import importlib.machinery
+import importlib.util
+import os
+import site
+import sys
+import sysconfig
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any
+
+from redmr.job.model import Job
+from redmr.job.module_state import is_importable
+
+_NOT_SOURCES = {"__pycache__", "node_modules", "site-packages", "_redmr", "_files"}
+_ENVIRONMENT_MARKS = {"pyvenv.cfg", "conda-meta"}
+_NEVER_SHIPPED = {"redmr", "__main__", "__mp_main__"}
+_FINDS_ITS_DATA = {"__file__", "__path__", "resources", "importlib.resources", "pkgutil", "pkg_resources"}
+
+
+def below(folder: Path, data_folders: set[str], above: tuple[Path, ...] = ()) -> Iterator[tuple[str, str]]:
+    """The Python files, each by its relative path. A link is followed if it leads straight to some."""
+    above = (*above, folder.resolve())
+    for parent, folders, files in os.walk(folder):
+        if (parent != str(folder) or len(above) > 1) and _ENVIRONMENT_MARKS.intersection(folders + files):
+            folders.clear()
+            continue
+        folders[:] = [
+            name
+            for name in folders
+            if name[0] != "." and name not in _NOT_SOURCES and os.path.join(parent, name) not in data_folders
+        ]
+        for name in files:
+            if name.endswith(".py") and not name.startswith(".") and os.path.isfile(path := os.path.join(parent, name)):
+                yield os.path.relpath(path, folder), path
+        for link in filter(Path.is_symlink, (Path(parent, name) for name in folders)):
+            leads_back = any(each.is_relative_to(link.resolve()) for each in (*above, Path(parent).resolve()))
+            if not leads_back and any(link.glob("*.py")):
+                yield from ((os.path.relpath(path, folder), path) for _, path in below(link, data_folders, above))
+
+
+@cache
+def _libraries() -> tuple[str, ...]:
+    installed = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
+    return tuple(f"{form(path)}/" for path in installed for form in (os.path.abspath, os.path.realpath))
+
+
+def is_own(path: object) -> bool:
+    return isinstance(path, str) and not path.startswith(_libraries()) and "-packages/" not in path
+
+
+def of_script(job: Job, data_folders: set[str]) -> dict[str, str]:
+    """For a job made in Python: the user's own imported modules, and the folders of any that it names."""
+    paths: dict[str, str] = {}
+    compiled = set(_NEVER_SHIPPED)  # a package with compiled parts must be installed on the workers
+    for name, module in list(sys.modules.items()):
+        path: Any = getattr(module, "__dict__", {}).get("__file__")
+        if is_own(path) and name.partition(".")[0] not in compiled and os.path.isfile(path):
+            stem = name.replace(".", "/")
+            if not path.endswith(".py"):
+                compiled.add(name.partition(".")[0])
+            elif path.endswith("/__init__.py"):
+                package = Path(path).parent
+                paths |= {f"{stem}/{relative}": source for relative, source in below(package, data_folders)}
+            else:
+                paths[f"{stem}.py"] = path
+    for _, function in job.functions():
+        if isinstance(function, str):
+            top = function.partition(":")[0].partition(".")[0]
+            spec = importlib.machinery.PathFinder.find_spec(top, [str(job.folder), *sys.path])
+            place = spec and next(iter(spec.submodule_search_locations or ()), spec.origin)
+            if place and is_own(place):
+                paths |= below(Path(place).parent, data_folders)
+    return {name: path for name, path in paths.items() if _top(name) not in compiled}
+
+
+def _top(relative: str) -> str:
+    return relative.partition("/")[0].removesuffix(".py")
+
+
+def code_in(path: str) -> list[CodeType]:
+    """All the code of a file as it is now, or none if it does not compile."""
+    with suppress(SyntaxError, ValueError, OSError), warnings.catch_warnings(action="ignore"):
+        return list(nested(compile(Path(path).read_bytes(), path, "exec", dont_inherit=True)))
+    return []
+
+
+def nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from nested(constant)
+
+
+def package_of(relative: str) -> str:
+    return relative.rpartition("/")[0].replace("/", ".")
+
+
+def imported_by(code: CodeType, package: str) -> Iterator[str]:
+    """The full names of what the code imports, in statements or through importlib. Not all are modules."""
+    if dis.opmap["IMPORT_NAME"] in code.co_code[::2]:
+        steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+        for level, names, step in zip(steps, steps[1:], steps[2:]):
+            if step.opname == "IMPORT_NAME":
+                with suppress(ImportError):
+                    yield (module := importlib.util.resolve_name("." * level.argval + step.argval, package))
+                    yield from (f"{module}.{name}" for name in names.argval or ())
+    if {"import_module", "__import__"}.intersection(code.co_names):
+        yield from (text for text in code.co_consts if isinstance(text, str))
+
+
+class Imports:
+    """The user's modules that a job's code imports, at once or late, and that are not among its files yet."""
+
+    def __init__(self, job: Job, paths: dict[str, str], data_folders: set[str], added_paths: list[str]) -> None:
+        self.shipped: dict[str, str] = {}
+        self.names: set[str] = set()  # of the modules that workers must take from the bundle
+        self.left_in_place: list[str] = []  # the files of modules that would not work from another folder
+        self._job, self._paths, self._data_folders = job, paths, data_folders
+        self._added = [os.path.normpath(job.folder / path) for path in added_paths]
+        self._files: dict[str, dict[str, str]] = {name: {} for name in (*_NEVER_SHIPPED, *sys.stdlib_module_names)}
+        self._scanned: set[str] = set()
+        self._waiting: list[str] = []
+
+    def follow(self, held: list[Any]) -> None:
+        """Start from the job's named functions, and from the objects in its pickle."""
+        self._waiting += [name.partition(":")[0] for _, name in self._job.functions() if isinstance(name, str)]
+        self._scan([value for value in held if type(value) is CodeType], "")
+        for value in held:
+            if type(value) is ModuleType:
+                self._waiting.append(value.__name__)
+            elif callable(value) and is_importable(value):
+                self._waiting.append(value.__module__)
+        while self._waiting:
+            self._visit(self._waiting.pop().split("."))
+
+    def _scan(self, codes: Iterable[CodeType], package: str) -> None:
+        for code in codes:
+            if {"sys", "path"}.issubset(code.co_names):  # it may add a folder only once a task runs
+                texts = (text for text in code.co_consts if isinstance(text, str) and text.startswith("/"))
+                self._added += filter(os.path.isdir, texts)
+            self._waiting += imported_by(code, package)
+
+    def _visit(self, parts: list[str]) -> None:
+        if not (top := parts[0]).isidentifier():
+            return
+        if top not in self._files:
+            self._files[top] = self._gather(top)
+        for stem in ("/".join(parts[: count + 1]) for count in range(len(parts))):
+            for name in (f"{stem}.py", f"{stem}/__init__.py"):
+                if name in self._files[top] and name not in self._scanned:
+                    self._scanned.add(name)
+                    self._scan(code_in(self._files[top][name]), package_of(name))
+
+    def _gather(self, top: str) -> dict[str, str]:
+        """The files of a module or a whole package, which are shipped if they can be."""
+        places = self._places(top)
+        files: dict[str, str] = {}
+        for place in reversed(places):
+            if os.path.isdir(place):
+                files |= {f"{top}/{name}": path for name, path in below(Path(place), self._data_folders)}
+            elif place.endswith(".py"):
+                files[f"{top}.py"] = place
+        if set(files.values()) <= set(self._paths.values()):
+            if files and files.items() <= self._paths.items():
+                self.names.add(top)
+        elif self._can_travel(top, places, files):
+            self.shipped |= files
+            self.names.add(top)
+        else:
+            self.left_in_place += files.values()
+        return files
+
+    def _places(self, top: str) -> list[str]:
+        """The file or the folders of a module, if it is the user's own."""
+        spec = getattr(sys.modules.get(top), "__spec__", None) if not self._job.file else None
+        first = [*self._added, str(self._job.folder)] if self._job.file else self._added
+        spec = spec or importlib.machinery.PathFinder.find_spec(top, [*first, *sys.path])
+        with suppress(ImportError, ValueError):
+            spec = spec or importlib.util.find_spec(top)  # an editable install has a finder of its own
+        places = list(spec.submodule_search_locations or filter(None, [spec.origin])) if spec else []
+        # `pip install --target` puts libraries anywhere.
+        return [place for place in places if is_own(place) and not any(Path(place).parent.glob("*.dist-info"))]
+
+    def _can_travel(self, top: str, places: list[str], files: dict[str, str]) -> bool:
+        if any(self._paths.get(name, path) != path for name, path in files.items()):
+            return False
+        if self._job.file and places == [str(self._job.folder / top)]:
+            return True
+        codes = (code for path in files.values() for code in code_in(path))
+        needs_its_folder = any(_FINDS_ITS_DATA.intersection(code.co_names) for code in codes)
+        return not needs_its_folder and not any(any(Path(place).rglob("*.so")) for place in places)

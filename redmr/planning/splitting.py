@@ -1,0 +1,87 @@
+"""Cutting and packing whole files into splits, one for each map task."""
+
+import fnmatch
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from redmr import settings, store
+from redmr.errors import JobError
+from redmr.formats import lines, registry
+from redmr.formats.compression import compression_of, expansion
+from redmr.formats.pieces import Piece
+from redmr.formats.streams import splits_at_bytes
+from redmr.job.model import Job
+from redmr.protocol.units import show_size
+from redmr.system.threads import ahead
+
+
+@dataclass
+class Split:
+    pieces: list[Piece]
+    hosts: tuple[str, ...] = ()
+
+
+def weight(piece: Piece) -> int:
+    """About how many bytes of records the piece holds."""
+    inside = registry.input_format(piece.format).compressed_inside
+    return piece.size * (settings.COMPRESSION_RATIO if inside else expansion(piece.file.url))
+
+
+def default_split_size(total: int, in_memory: bool) -> int:
+    """Pairs in memory are often a short list of long jobs, so they are spread however small they are."""
+    even = total // settings.MIN_SPLITS * 21 // 20  # with slack, or a file just over a multiple gets one more task
+    return min(max(even, 1 if in_memory else settings.MIN_SPLIT), settings.MAX_SPLIT)
+
+
+def make_splits(job: Job, pieces: list[Piece], size: int, notices: list[str]) -> list[Split]:
+    """Cut large files, and pack consecutive small ones that prefer the same hosts."""
+    if sum(piece.size for piece in pieces) // size > settings.MAX_SPLITS:
+        raise JobError(f"a `split_size` of {size:,} bytes makes more than {settings.MAX_SPLITS:,} map tasks; raise it")
+    splits: list[Split] = []
+    room = 0
+    patterns = {store.locate(pattern, job.folder): (pattern, hosts) for pattern, hosts in job.locality.items()}
+    for piece in _cut(job, pieces, size, notices):
+        hosts = _preferred_hosts(piece.file.url, patterns) if patterns else ()
+        if not splits or piece.size > room or hosts != splits[-1].hosts:
+            splits.append(Split([], hosts))
+            room = size
+        splits[-1].pieces.append(piece)
+        room -= piece.size
+    return splits
+
+
+def _cut(job: Job, pieces: list[Piece], size: int, notices: list[str]) -> Iterator[Piece]:
+    unsplittable: list[Piece] = []
+
+    def cut(piece: Piece) -> list[Piece]:
+        input = job.input[piece.input]
+        format = registry.input_format(piece.format)
+        if format.file_is_one_record:
+            return [piece]
+        if compression_of(piece.file.url) or not splits_at_bytes(input.encoding):
+            unsplittable.append(piece)
+            return [piece]
+        if format.line_based:
+            return lines.cut(piece, size)
+        return format.cutter().cut(piece, input, size) if format.cutter else [piece]
+
+    large = [piece for piece in pieces if piece.size > size]
+    scanned = sum(registry.input_format(piece.format).cutter is not None for piece in large)
+    parts = ahead(cut, large, min(scanned, 8))
+    for piece in pieces:
+        yield from next(parts) if piece.size > size else [piece]
+    if unsplittable:
+        largest = max(unsplittable, key=lambda piece: (piece.size, piece.file.url))
+        why = compression_of(largest.file.url) or job.input[largest.input].encoding
+        more = f", nor can {len(unsplittable) - 1:,} more" if len(unsplittable) > 1 else ""
+        name = f"{store.shown(largest.file.url)} ({show_size(largest.size)} of {why})"
+        notices.append(f"{name} cannot be split{more}: one task reads the whole of such a file")
+
+
+def _preferred_hosts(url: str, patterns: dict[str, tuple[str, tuple[str, ...]]]) -> tuple[str, ...]:
+    for located, (typed, hosts) in patterns.items():
+        if store.contains(located, url) or any(
+            fnmatch.fnmatchcase(url, form) for form in (located, f"*/{typed}", typed)
+        ):
+            return hosts
+    return ()
