@@ -47,8 +47,8 @@ class AttemptMonitor:
             now = time.monotonic()
             if isinstance(answer, Finished):
                 self._log = answer.log
-                # After a fault of the environment, the next attempt is likelier to succeed in a new process.
-                self.child_is_reusable = answer.outcome.result is not Ending.ENVIRONMENT
+                # What a failed attempt or a sample left in a library's state must not reach the task that maps next.
+                self.child_is_reusable = answer.outcome.result is Ending.DONE and self._attempt.task.kind != "sample"
                 return answer.outcome
             if isinstance(answer, Beat):
                 self._progress, self._log.hot_keys, self._last_progress = answer.progress, answer.hot_keys, now
