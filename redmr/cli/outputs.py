@@ -11,7 +11,6 @@ from redmr import store
 from redmr.cli import options
 from redmr.client.connecting import connect_fleet
 from redmr.errors import JobError
-from redmr.formats.registry import output_format, output_format_of
 from redmr.job.model import Job
 from redmr.job.options import SessionOptions
 from redmr.output import commit, contents, manifest
@@ -31,19 +30,18 @@ def cat(output: str, unpickle: bool) -> None:
     Example:
       redmr cat out/ | sort -k2 -nr | head
     """
-    from redmr.formats.printing import print_part
+    from redmr.client.parts import parts_of
 
     url = store.locate(output)
     inside = re.fullmatch(r"(.+)/(_outputs/[^/]+|_skipped)", url)
     root, extra = inside.groups() if inside else (url, "")
-    if not (found := manifest.read(root)):
+    if not (found := commit.read_settled(root)):
         raise JobError(f"{store.shown(url)} holds no committed output: it has no {manifest.NAME} of redmr's")
     if extra not in ("", "_skipped", *found.outputs):
         raise JobError(f"the job has no {extra}; it has {', '.join(found.outputs) or 'no named output'}")
-    entries = [entry for entry in found.extras if entry.name.startswith(f"{extra}/")] if extra else found.files
-    for number, entry in enumerate(entries):
-        format = output_format_of(entry.name) if extra else output_format(found.format)
-        print_part(f"{root}/{entry.name}", entry.bytes, format, sys.stdout.buffer, first=not number, unpickle=unpickle)
+    header = None
+    for part in parts_of(root, found, (entry for entry in found.entries if entry.output == extra)):
+        header = part.print(sys.stdout.buffer, header, unpickle)
     sys.stdout.flush()
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from redmr.client.hints import fleet_arguments
 from redmr.job.options import SessionOptions
+from redmr.protocol.ids import TaskId
 from redmr.protocol.log import AttemptLog
 from redmr.protocol.status import Status
 from redmr.store.logs import LogReader
@@ -33,7 +34,9 @@ def explain(status: Status, log: AttemptLog | None = None, options: SessionOptio
     if not failure.task:
         lines.append(f"Try again:  {again}")
     elif status.command:
-        lines.append(f"Debug it:  {_without_run_options(status.command)} --local --task {failure.task}")
+        task = TaskId.parse(failure.task)
+        only = f" --task {task}" if task and task.kind != "rewrite" else ""  # a rewrite needs every other task
+        lines.append(f"Debug it:  {_without_run_options(status.command)} --local{only}")
     else:
         lines.append("Debug it:  redmr.run(job, local=True)")
     return "\n".join(lines)

@@ -3,6 +3,8 @@
 import time
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from redmr import settings
 from redmr.errors import Unreachable
 from redmr.ledger.connection import through_redis_outage
@@ -75,7 +77,7 @@ class JobClient:
         if not (last := (self._master and self._master.status) or self._last):
             raise Unreachable(f"job {self.ledger.id}: {reason}")
         if done := commit.committed(Workspace.of(last)):
-            return done.status
+            return done.status if done.run == last.id else replace(last, state="succeeded")
         if last.state == "running":
             last = last.failed(reason)
             if self._master:

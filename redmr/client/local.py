@@ -20,7 +20,7 @@ from redmr.master.checkpoint import Checkpointer
 from redmr.master.loop import MasterLoop
 from redmr.master.publish import Publisher
 from redmr.master.schedule.scheduler import Scheduler
-from redmr.master.schedule.summary import summarise
+from redmr.master.schedule.summary import before_start, summarise
 from redmr.protocol.ids import TaskId
 from redmr.protocol.instructions import Poll, Propose, Recall, Revoke, SetAside, Snapshot
 from redmr.protocol.log import AttemptLog
@@ -40,7 +40,7 @@ class LocalRun:
     def run(self, only: str | None = None, tap: Sink | None = None) -> Status:
         """With `only`, run what that task needs and then the task, give its pairs to `tap`, and publish nothing."""
         plan, checkpointer = self._plan, Checkpointer(self._plan.run)
-        if done := Publisher(checkpointer).finish_if_committed():
+        if done := Publisher(checkpointer).finish_if_committed(lambda: before_start(plan, plan.created)):
             return done
         scheduler = Scheduler(plan, checkpointer.load()[1])
         with checkpointer.in_background(), TemporaryFolder() as scratch, _restoring_process(self._folder):

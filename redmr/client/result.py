@@ -6,9 +6,8 @@ from typing import Any
 from redmr import store
 from redmr.client.explain import explain
 from redmr.errors import JobError, JobFailed
-from redmr.formats.registry import output_format
 from redmr.job.options import SessionOptions
-from redmr.output import manifest
+from redmr.output import commit, manifest
 from redmr.protocol.status import Status
 
 
@@ -19,21 +18,24 @@ class Result:
         if status.state != "succeeded":
             raise JobFailed(explain(status, options=options), status)
         self.status, self.id, self.output, self.counters = status, status.id, status.output, status.counters
-        found = manifest.read(status.output)
-        self._manifest = found if found and found.run == status.id else None
+        found = commit.read_settled(status.output)
+        self._manifest = found if found and found.includes(status.id) else None
 
     @property
     def files(self) -> list[str]:
-        """The parts' paths or URLs, in partition order."""
-        return [f"{self.output}/{entry.name}" for entry in self._committed().files]
+        """The paths or URLs of the parts that this job wrote, in partition order."""
+        return [f"{self.output}/{entry.name}" for entry in self._entries()]
 
     def pairs(self) -> Iterator[tuple[Any, Any]]:
         """The pairs, as far as the format keeps them: exactly for `pairs`, as strings for `tsv` and `csv`."""
-        from redmr.formats.pieces import whole
+        from redmr.client.parts import parts_of
 
-        format = output_format(self._committed().format)
-        for url in self.files:
-            yield from format.writer().read_back(whole(url, format.name))
+        for part in parts_of(self.output, self._committed(), self._entries()):
+            yield from part.pairs()
+
+    def _entries(self) -> list[manifest.Entry]:
+        found = self._committed()
+        return [entry for entry in found.files if (entry.run or found.run) == self.id]
 
     def _committed(self) -> manifest.Manifest:
         if not self._manifest:

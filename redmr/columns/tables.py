@@ -59,15 +59,13 @@ def widen(column: Column) -> Column:
 
 def to_block(table: Any, role: str) -> Block:
     """What a batch function returned, as pairs."""
-    if not (isinstance(table, dict) or hasattr(table, "__arrow_c_stream__")):
-        hint = "; call .collect() on it" if hasattr(table, "collect") else ""
-        raise DataError(f"the {role} must return a table with `key` and `value`, not {brief(table)}{hint}")
+    _require_table(table, role, "a table with `key` and `value`")
     try:
         table, converted = _without_objects(table)
         if sorted(names := [*table.column_names, *converted]) not in (["key"], ["key", "value"]):
             raise DataError(
                 f"the {role} must return the column `key` and, optionally, `value`, but returned {names}; "
-                "put several values in one struct column"
+                "put several values in one struct column or, in the last step, give the output `records: true`"
             )
         for field in table.schema:
             _refuse_library_types(field.name, field.type, role)
@@ -80,6 +78,25 @@ def to_block(table: Any, role: str) -> Block:
     if key.type.num_fields and (key.null_count or not keys.holds_only_keys(key.type)):
         key = keys.key_column(convert.objects(key))
     return Block(key, value)
+
+
+def rows_to_block(table: Any, role: str) -> Block:
+    """What the last batch function returned for an output of records: each row is a value, with no key."""
+    _require_table(table, role, "a table")
+    try:
+        table = pa.table(table.reset_index(drop=True) if hasattr(table, "reset_index") else table)
+    except pa.ArrowException as error:
+        raise DataError(f"Arrow cannot use the table that the {role} returned: {error}") from None
+    for field in table.schema:
+        _refuse_library_types(field.name, field.type, role)
+    columns = [column.combine_chunks() for column in table.columns]
+    return Block(pa.nulls(len(table)), pa.StructArray.from_arrays(columns, names=table.column_names))
+
+
+def _require_table(table: Any, role: str, wanted: str) -> None:
+    if not (isinstance(table, dict) or hasattr(table, "__arrow_c_stream__")):
+        hint = "; call .collect() on it" if hasattr(table, "collect") else ""
+        raise DataError(f"the {role} must return {wanted}, not {brief(table)}{hint}")
 
 
 def _without_objects(table: Any) -> tuple[Any, dict[str, Column]]:

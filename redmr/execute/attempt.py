@@ -17,6 +17,7 @@ from redmr.execute.collector import Sink
 from redmr.execute.crash_marker import CrashMarker
 from redmr.execute.meter import Meter
 from redmr.execute.program import Program
+from redmr.execute.rewriting import rewrite
 from redmr.execute.step_run import StepResult, StepRun
 from redmr.execute.task_context import TaskContext, missing
 from redmr.protocol.child import Bundle, Finished
@@ -74,6 +75,10 @@ class Executor:
         runner = None
         try:
             plan, program = self._loaded = self._loaded or self._load(for_sample=attempt.task.kind == "sample")
+            if attempt.task.kind == "rewrite":
+                self.meter = Meter()
+                report = rewrite(program.job, self._space, attempt, self.meter)
+                return Finished(Outcome(Ending.DONE, report=report), AttemptLog())
             stage = plan.stage(attempt.task.stage)
             self.meter = meter = Meter(steps=1 + len(stage.chained))
             runner = RecordRunner(attempt.offer, plan.limits.skip_bad_records, meter, self._crash_marker)

@@ -15,19 +15,38 @@ from redmr.execute.collector import Collector, Sink
 from redmr.execute.meter import WRITE
 from redmr.execute.task_context import TaskContext
 from redmr.execute.user_code.thread_pairs import ThreadPairs
-from redmr.formats import cells, parts, registry
+from redmr.formats import cells, part_sets, parts
 from redmr.job.model import NamedOutput
+from redmr.protocol.ids import AttemptId
 from redmr.protocol.wire import Written
+from redmr.store import workspace
 from redmr.system import effects
 
 _SHOWN_SKIPS = 20  # in the attempt's log; all of them are in _skipped/
+_MAIN_SHARE, _NAMED_SHARE = 8, 32  # rows that wait to be written may take this fraction of `memory`
 _THREADS_SHARE = 8  # pairs from threads are sorted in this fraction of `memory`
 
 
+def written(url: str, folder: str, step: int, output: NamedOutput, finished: part_sets.Finished) -> Written:
+    """What the master is told of the parts in the folder `url`."""
+    files, is_list = finished.parts.files, not part_sets.is_single_file(output)
+    if is_list:
+        workspace.save(f"{url}/{workspace.PART_LIST}", finished.parts, durable=True)
+    return Written(
+        folder=folder,
+        name=f"part{parts.extension(output)}",
+        bytes=sum(file.bytes for file in files),
+        records=sum(file.records for file in files),
+        schema=finished.schema,
+        step=step,
+        is_list=is_list,
+    )
+
+
 class Outputs:
-    def __init__(self, context: TaskContext, url: str, local_folder: str, stack: ExitStack) -> None:
-        self._context, self._url, self._local_folder, self._stack = context, url, local_folder, stack
-        self._finishers: list[Callable[[], Written]] = []
+    def __init__(self, context: TaskContext, attempt: AttemptId, local_folder: str, stack: ExitStack) -> None:
+        self._context, self._attempt, self._local_folder, self._stack = context, attempt, local_folder, stack
+        self._finishers: list[Callable[[], Written | None]] = []
         self._named: dict[str, Collector] = {}
         self._from_threads: ThreadPairs | None = None
         self._finishing = False
@@ -35,40 +54,37 @@ class Outputs:
         self.skipped = 0
         self.shown_skips: list[str] = []
 
-    def _open(self, folder: str, name: str, compression: str | None, end: Callable[[], tuple[int, str]]) -> Any:
-        """Open a file. `end` completes its content, and returns its number of records and its schema."""
+    def _url(self, folder: str) -> str:
+        return self._context.space.part_folder(self._attempt, self._context.task.step, folder)
+
+    def _open(self, folder: str, name: str, records: Callable[[], int]) -> Any:
+        """Open a file that is not a part."""
         own = self._stack.enter_context(ExitStack())
-        stream, counted = own.enter_context(
-            parts.creating("/".join(filter(None, (self._url, folder, name))), compression)
-        )
+        stream, counted = own.enter_context(parts.creating(f"{self._url(folder)}/{name}", None))
 
         def finish() -> Written:
-            records, schema = end()
             own.close()
             return Written(
-                folder=folder,
-                name=name,
-                bytes=counted.size,
-                records=records,
-                schema=schema,
-                step=self._context.task.step,
+                folder=folder, name=name, bytes=counted.size, records=records(), step=self._context.task.step
             )
 
         self._finishers.append(finish)
         return stream
 
     def part(self, output: NamedOutput, folder: str = "") -> Sink:
-        records = 0
-        compression = parts.file_codec(output)
-        stream = self._open(folder, f"part{parts.extension(output)}", compression, lambda: (records, writer.close()))
-        writer = registry.output_format(output.format).writer().open_part(stream, output)
+        memory = self._context.job.memory // (_NAMED_SHARE if folder else _MAIN_SHARE)
+        writer = part_sets.open_parts(self._url(folder), output, memory, self._stack)
 
         def add(block: Block) -> None:
-            nonlocal records
-            records += len(block)
             with self._context.meter.doing(WRITE):
                 writer.add(block)
 
+        def finish() -> Written | None:
+            finished = writer.finish()
+            step = self._context.task.step
+            return written(self._url(folder), folder, step, output, finished) if finished.parts.files else None
+
+        self._finishers.append(finish)
         return add
 
     def emit(self, name: str, key: Any, value: Any, from_thread: bool) -> None:
@@ -92,7 +108,7 @@ class Outputs:
         return self._named[name]
 
     def skip(self, record: BadRecord) -> None:
-        self._skip_file = self._skip_file or self._open("_skipped", "part.jsonl", None, lambda: (self.skipped, ""))
+        self._skip_file = self._skip_file or self._open("_skipped", "part.jsonl", lambda: self.skipped)
         error = faults.describe(record.error)
         position = {"offset" if record.file and isinstance(record.key, int) else "key": _masked(record.key)}
         entry = {"task": task.id, "file": record.file, **position, "record": record.record, "error": error}
@@ -115,13 +131,13 @@ class Outputs:
             collector.flush()
         for _, file in effects.current.opened:
             file.close()
-        written = [finish() for finish in self._finishers]
+        files = [finish() for finish in self._finishers]
         for path in sorted({path for path, _ in effects.current.opened if os.path.exists(path)}):
             with open(path, "rb") as source:
-                target = self._open("_files", os.path.relpath(path, self._local_folder), None, lambda: (0, ""))
+                target = self._open("_files", os.path.relpath(path, self._local_folder), lambda: 0)
                 shutil.copyfileobj(source, target)
-            written.append(self._finishers[-1]())
-        return tuple(written)
+            files.append(self._finishers[-1]())
+        return tuple(filter(None, files))
 
 
 def _masked(key: Any) -> Any:

@@ -56,7 +56,7 @@ class StepRun:
         self._operators = program.operators[context.task.step]
         self._stack = ExitStack()
         local_folder = os.path.join(program.scratch, str(attempt.id))
-        self._outputs = Outputs(context, context.space.parts(attempt.id, context.task.step), local_folder, self._stack)
+        self._outputs = Outputs(context, attempt.id, local_folder, self._stack)
         self._writer: segments.ShuffleWriter | None = None
 
     def run(self) -> StepResult:

@@ -30,6 +30,12 @@ class TaskContext:
     def step(self) -> Step:
         return self.job.steps[self.task.step]
 
+    @property
+    def gives_rows(self) -> bool:
+        """Whether the running function is the job's last, and its values alone are written."""
+        is_last = self.stage.sink == "output" and self.task.step == (self.stage.id.step, *self.stage.chained)[-1]
+        return is_last and self.job.output.records
+
     def files_of(self, *stages: StageId) -> list[ShuffleFile]:
         """The shuffle files that the winning attempts of these stages wrote."""
         listed = _inputs(self.space.inputs(self.inputs))

@@ -20,7 +20,7 @@ from redmr.formats import cells, lines, tabular
 from redmr.formats import csv_layout as layouts
 from redmr.formats.csv_layout import Layout
 from redmr.formats.pieces import Batch, Piece, Records
-from redmr.formats.protocols import InputOptions, OutputOptions, PartWriter
+from redmr.formats.protocols import InputOptions, OutputOptions
 from redmr.formats.streams import block_encoding, opened
 from redmr.protocol.units import plural
 
@@ -157,15 +157,17 @@ def _quoted(column: Column) -> Column:
     return column.fill_null("") if column.null_count else column
 
 
-def write_tables(
-    file: BinaryIO, schema: Any, tables: Iterator[Any], compression: str | None, header: bool = True
-) -> None:
+def write_tables(file: BinaryIO, schema: Any, tables: Iterator[Any], options: OutputOptions) -> None:
+    write_rows(file, schema.names, tables)
+
+
+def write_rows(file: BinaryIO, header: list[str] | None, tables: Iterator[Any]) -> None:
     def write(row_cells: list[Column]) -> None:
         separated = [part for column in row_cells for part in (b",", _quoted(column))]
         file.write(content(join_bytes(*separated[1:], b"\n")).data)
 
     if header:
-        write([to_column([name]) for name in schema.names])
+        write([to_column([name]) for name in header])
     for table in tables:
         write([cells.bare_cells(widen(column)) for column in table.columns])
 
@@ -186,23 +188,13 @@ def read_tables(part: Piece) -> tuple[Any, Iterator[Any]]:
     def parse(block: bytes) -> Any:
         return pyarrow.csv.read_csv(
             pa.BufferReader(b"\n" + block),
-            pyarrow.csv.ReadOptions(use_threads=False, column_names=schema.names, block_size=len(block) + 2),
-            pyarrow.csv.ParseOptions(newlines_in_values=True),
+            pyarrow.csv.ReadOptions(
+                use_threads=False, skip_rows=1, column_names=schema.names, block_size=len(block) + 2
+            ),
+            pyarrow.csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False),  # which are rows of one None
             pyarrow.csv.ConvertOptions(
                 column_types=schema, null_values=[""], strings_can_be_null=True, quoted_strings_can_be_null=False
             ),
         )
 
     return schema, map(parse, filter(None, chain([first[header_end:]], remaining)))
-
-
-def open_part(file: BinaryIO, options: OutputOptions) -> PartWriter:
-    return tabular.TablePartWriter(file, options, write_tables, as_text=True)
-
-
-def read_back(part: Piece) -> Iterator[tuple[Any, Any]]:
-    return tabular.as_pairs(read_tables(part)[1])
-
-
-def print_part(part: Piece, target: BinaryIO, first: bool, unpickle: bool) -> None:
-    write_tables(target, *read_tables(part), None, header=first)

@@ -78,11 +78,10 @@ class _SpoolingWriter:
     def add(self, block: Block) -> None:
         self._spool.add(frames.encode(block))
 
-    def close(self) -> str:
+    def close(self) -> None:
         with effects.current.job_code():
             self._writer.write(effects.current.failing(self._pairs()), _ErrorReportingFile(self._file))
         self._spool.close()
-        return ""
 
     def _pairs(self) -> Iterator[tuple[Any, Any]]:
         for block in self._spool.blocks():

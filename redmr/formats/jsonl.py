@@ -167,8 +167,16 @@ def _line_cells(block: Block) -> list[Any]:
 
 
 def open_part(file: BinaryIO, options: OutputOptions) -> PartWriter:
-    return text.LineWriter(file, _line_cells)
+    return text.LineWriter(file, (lambda block: [cells.json_cells(block.values)]) if options.records else _line_cells)
+
+
+def read_rows(part: Piece) -> Iterator[Any]:
+    return map(_parse_line, text.written_lines(part))
+
+
+def row_text(row: Any) -> bytes:
+    return cells.to_json(row) + b"\n"
 
 
 def read_back(part: Piece) -> Iterator[tuple[Any, Any]]:
-    return ((row["key"], row["value"]) for row in map(_parse_line, text.written_lines(part)))
+    return ((row["key"], row["value"]) for row in read_rows(part))

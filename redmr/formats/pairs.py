@@ -34,9 +34,8 @@ class FrameWriter:
             for content in frame:
                 self._length += self._file.write(memoryview(content).cast("B"))
 
-    def close(self) -> str:
+    def close(self) -> None:
         self._file.write(self._length.to_bytes(_TRAILER, "little"))
-        return ""
 
 
 def open_part(file: BinaryIO, options: OutputOptions) -> PartWriter:
@@ -88,7 +87,7 @@ def read_back(part: Piece) -> Iterator[tuple[Any, Any]]:
     return (pair for block, _ in _blocks(part) for pair in block.pairs())
 
 
-def print_part(part: Piece, target: BinaryIO, first: bool, unpickle: bool) -> None:
+def print_part(part: Piece, target: BinaryIO, unpickle: bool) -> None:
     printer = pair_printer(target)
     for block, _ in _blocks(part):
         if not unpickle and (has_pickles(block.keys.type) or has_pickles(block.values.type)):

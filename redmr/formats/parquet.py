@@ -14,7 +14,7 @@ from redmr.columns.sizes import row_sizes, spans
 from redmr.errors import DataError
 from redmr.formats import lines, row_groups, tabular
 from redmr.formats.pieces import Batch, Piece, Records
-from redmr.formats.protocols import InputOptions, OutputOptions, PartWriter
+from redmr.formats.protocols import InputOptions, OutputOptions
 from redmr.formats.streams import opened
 from redmr.protocol.units import show_size
 
@@ -102,12 +102,13 @@ def tables(piece: Piece, options: InputOptions) -> Iterator[Batch]:
     return (Batch(table, f"row {first}", size) for first, table, size in _batches(piece, lines.TABLE_BLOCK))
 
 
-def write_tables(file: BinaryIO, schema: Any, tables: Iterator[Any], compression: str | None) -> None:
-    with pq.ParquetWriter(file, schema, compression=compression or "snappy") as writer:
+def write_tables(file: BinaryIO, schema: Any, tables: Iterator[Any], options: OutputOptions) -> None:
+    group_size = min(_ROW_GROUP, options.file_size // 2) if options.file_size else _ROW_GROUP
+    with pq.ParquetWriter(file, schema, compression=options.compression or "snappy") as writer:
         held, size = [], 0
         for table in tables:
             held.append(table)
-            if (size := size + table.nbytes) >= _ROW_GROUP:
+            if (size := size + table.nbytes) >= group_size:
                 writer.write_table(pa.concat_tables(held))
                 held, size = [], 0
         if held:
@@ -117,17 +118,3 @@ def write_tables(file: BinaryIO, schema: Any, tables: Iterator[Any], compression
 def read_tables(part: Piece) -> tuple[Any, Iterator[Any]]:
     with _parquet(replace(part, end=0)) as (file, _):
         return file.schema_arrow, (table for _, table, _ in _batches(part, lines.TABLE_BLOCK))
-
-
-def open_part(file: BinaryIO, options: OutputOptions) -> PartWriter:
-    return tabular.TablePartWriter(file, options, write_tables, as_text=False)
-
-
-def read_back(part: Piece) -> Iterator[tuple[Any, Any]]:
-    return tabular.as_pairs(read_tables(part)[1])
-
-
-def print_part(part: Piece, target: BinaryIO, first: bool, unpickle: bool) -> None:
-    from redmr.formats import csv
-
-    csv.write_tables(target, *read_tables(part), None, header=first)

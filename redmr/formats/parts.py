@@ -17,7 +17,7 @@ def check(options: OutputOptions) -> None:
     if options.schema:
         from redmr.formats.schemas import parse_schema
 
-        parse_schema(options.schema)
+        parse_schema(options)
     if callable(options.format):
         from redmr.formats.custom import check_writer
 

@@ -25,6 +25,15 @@ class InputOptions(Protocol):
     @property
     def skip_rows(self) -> int: ...
 
+    @property
+    def header(self) -> tuple[str, ...]: ...
+
+    @property
+    def columns(self) -> tuple[str, ...]: ...
+
+    @property
+    def key(self) -> str | tuple[str, ...] | None: ...
+
 
 class OutputOptions(Protocol):
     """The keys of a job's output that say how to write it."""
@@ -37,6 +46,15 @@ class OutputOptions(Protocol):
 
     @property
     def schema(self) -> dict[str, Any] | None: ...
+
+    @property
+    def records(self) -> bool: ...
+
+    @property
+    def partition_by(self) -> tuple[str, ...]: ...
+
+    @property
+    def file_size(self) -> int | None: ...
 
 
 class Reader(Protocol):
@@ -57,11 +75,13 @@ class PartWriter(Protocol):
 
     def add(self, block: Block) -> None: ...
 
-    def close(self) -> str:
-        """Finish the part, but leave its file open. Returns a digest of its schema, or "" if it has none."""
+    def close(self) -> None:
+        """Finish the part, but leave its file open."""
 
 
 class Writer(Protocol):
+    """A format with no schema, which writes pairs as they come."""
+
     def open_part(self, file: BinaryIO, options: OutputOptions) -> PartWriter: ...
 
     def read_back(self, part: Piece) -> Iterator[tuple[Any, Any]]:
@@ -71,12 +91,20 @@ class Writer(Protocol):
 class TableWriter(Protocol):
     """A format with a schema. Its parts are read and written again if the tasks inferred different ones."""
 
-    def write_tables(self, file: BinaryIO, schema: Any, tables: Iterator[Any], compression: str | None) -> None: ...
+    def write_tables(self, file: BinaryIO, schema: Any, tables: Iterator[Any], options: OutputOptions) -> None: ...
 
     def read_tables(self, part: Piece) -> tuple[Any, Iterator[Any]]:
         """The schema and the rows of a part that this format wrote."""
 
 
+class RowReader(Protocol):
+    """A format with no schema whose rows have fields."""
+
+    def read_rows(self, part: Piece) -> Iterator[Any]: ...
+
+    def row_text(self, row: Any) -> bytes: ...
+
+
 class Printer(Protocol):
-    def print_part(self, part: Piece, target: BinaryIO, first: bool, unpickle: bool) -> None:
-        """Write a part as text. Only the `first` of an output gets a header, and pickles need `unpickle`."""
+    def print_part(self, part: Piece, target: BinaryIO, unpickle: bool) -> None:
+        """Write a part as text. Pickles need `unpickle`."""

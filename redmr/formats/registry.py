@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 from redmr.formats.compression import CODECS, extension_of
-from redmr.formats.protocols import Cutter, Printer, Reader, TableWriter, Writer
+from redmr.formats.protocols import Cutter, Printer, Reader, RowReader, TableWriter, Writer
 
 
 class InputFormat(NamedTuple):
@@ -25,12 +25,20 @@ class InputFormat(NamedTuple):
 
 class OutputFormat(NamedTuple):
     name: str
-    writer: Callable[[], Writer]
     extension: str | None  # None if the user's writer gives it
+    writer: Callable[[], Writer] | None = None  # for a format that has no schema
     compressions: tuple[str, ...] = CODECS
     compressed_inside: bool = False  # the writer compresses; otherwise the whole file goes through a codec
+    writes_at_end: bool = False  # nothing reaches a part before its last pair
+    row_reader: Callable[[], RowReader] | None = None
     table_writer: Callable[[], TableWriter] | None = None  # for a format that has a schema
+    holds_text: bool = False  # its columns have no types
     printer: Callable[[], Printer] | None = None  # without one, `redmr cat` prints a part as it is
+
+    @property
+    def has_fields(self) -> bool:
+        """So it takes `records` and `partition_by`."""
+        return bool(self.table_writer or self.row_reader)
 
 
 class _ReaderAndWriter(Reader, Writer, Protocol): ...
@@ -39,7 +47,10 @@ class _ReaderAndWriter(Reader, Writer, Protocol): ...
 class _BlockFormat(Reader, Writer, Cutter, Printer, Protocol): ...
 
 
-class _TableFormat(_BlockFormat, TableWriter, Protocol): ...
+class _TableFormat(Reader, Cutter, TableWriter, Protocol): ...
+
+
+class _RowFormat(Reader, Writer, RowReader, Protocol): ...
 
 
 def _text() -> _ReaderAndWriter:
@@ -54,7 +65,7 @@ def _tsv() -> Writer:
     return tsv
 
 
-def _jsonl() -> _ReaderAndWriter:
+def _jsonl() -> _RowFormat:
     from redmr.formats import jsonl
 
     return jsonl
@@ -99,27 +110,21 @@ _INPUTS = (
     InputFormat("pairs", _pairs, (".pairs",), cutter=_pairs, may_hold_pickles=True),
 )
 _OUTPUTS = (
-    OutputFormat("tsv", _tsv, "tsv"),
-    OutputFormat("text", _text, "txt"),
-    OutputFormat("jsonl", _jsonl, "jsonl"),
-    OutputFormat("csv", _csv, "csv", table_writer=_csv, printer=_csv),
+    OutputFormat("tsv", "tsv", _tsv),
+    OutputFormat("text", "txt", _text),
+    OutputFormat("jsonl", "jsonl", _jsonl, row_reader=_jsonl),
+    OutputFormat("csv", "csv", table_writer=_csv, holds_text=True),
     OutputFormat(
-        "parquet",
-        _parquet,
-        "parquet",
-        compressions=("gzip", "zstd", "snappy"),
-        compressed_inside=True,
-        table_writer=_parquet,
-        printer=_parquet,
+        "parquet", "parquet", compressions=("gzip", "zstd", "snappy"), compressed_inside=True, table_writer=_parquet
     ),
-    OutputFormat("pairs", _pairs, "pairs", compressions=(), printer=_pairs),
+    OutputFormat("pairs", "pairs", _pairs, compressions=(), printer=_pairs),
 )
 INPUTS = {format.name: format for format in _INPUTS}
 OUTPUTS = {format.name: format for format in _OUTPUTS}
 
 # The user's own classes. A job gives the class or its `module:name`; plans and manifests record this name.
 CUSTOM_INPUT = InputFormat("custom", _custom)
-CUSTOM_OUTPUT = OutputFormat("custom", _custom, None)
+CUSTOM_OUTPUT = OutputFormat("custom", None, _custom, writes_at_end=True)
 
 DEFAULT_INPUT = "text"
 DEFAULT_OUTPUT = "tsv"

@@ -11,29 +11,31 @@ from redmr.columns import arrays, sparse
 from redmr.columns.arrays import STRING
 from redmr.errors import DataError
 from redmr.formats.casts import cast
+from redmr.formats.protocols import OutputOptions
 
 _ALIASES = {"str": "string", "text": "string", "int": "int64", "integer": "int64", "float": "float64"}
 _ALIASES |= {"bytes": "binary", "date": "date32", "datetime": "timestamp[us]", "timestamp": "timestamp[us]"}
 _TABLE_CELLS = 2**21  # rows × columns at a time, as a row takes room in the columns that it lacks
 
 
-def parse_schema(types: dict[str, Any]) -> Any:
-    if "key" not in types:
-        raise DataError("the output's `schema` must give the type of `key` too")
-    return pa.schema({name: _parse_type(name, kind) for name, kind in types.items()})
+def parse_schema(options: OutputOptions) -> Any:
+    types = options.schema or {}
+    if not (options.records or "key" in types or "key" in options.partition_by):
+        raise DataError("the output's `schema` must give the type of `key` too, unless the output has `records: true`")
+    return pa.schema({name: parse_type(name, kind) for name, kind in types.items()})
 
 
-def _parse_type(column: str, kind: Any) -> Any:
+def parse_type(column: str, kind: Any) -> Any:
     if isinstance(kind, pa.DataType):
         return kind
     name = str(getattr(kind, "__name__", kind)).strip()
     try:
         if name.startswith("list<") and name.endswith(">"):
-            return pa.list_(_parse_type(column, name[5:-1]))
-        if name.startswith("decimal(") and name.endswith(")"):
-            return pa.decimal128(*map(int, name[8:-1].split(",")))
-        if zoned := re.fullmatch(r"timestamp\[(\w+), *tz=(.+)\]", name):
-            return pa.timestamp(*zoned.groups())
+            return pa.list_(parse_type(column, name[5:-1]))
+        if found := re.fullmatch(r"decimal(?:128|256)?\((\d+), *(\d+)\)", name):
+            return (pa.decimal256 if int(found[1]) > 38 else pa.decimal128)(*map(int, found.groups()))
+        if found := re.fullmatch(r"timestamp\[(\w+), *(?:tz=)?(.+)]", name):
+            return pa.timestamp(*found.groups())
         return pa.type_for_alias(_ALIASES.get(name, name))
     except (ValueError, TypeError):
         raise DataError(

@@ -71,8 +71,8 @@ class LineWriter:
     def add(self, block: Block) -> None:
         self._file.write(content(join_bytes(*self._line_cells(block), b"\n")).data)
 
-    def close(self) -> str:
-        return ""
+    def close(self) -> None:
+        pass
 
 
 def open_part(file: BinaryIO, options: OutputOptions) -> PartWriter:

@@ -4,11 +4,12 @@ import codecs
 import os
 import re
 import shlex
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from redmr.errors import brief, mask_url
+from redmr.errors import JobError, brief, mask_url, redact
 from redmr.formats.registry import LOSSLESS
 from redmr.job.declare import Kind, suggestion
 from redmr.protocol.units import parse_size, parse_time
@@ -116,6 +117,33 @@ def whole(least: int, most: int | None = None) -> Kind:
         raise ValueError(f"expected a whole number {bounds}, not {brief(value)}")
 
     return Kind(read, {"type": "integer", "minimum": least} | ({"maximum": most} if most else {}))
+
+
+def distinct(kind: Kind) -> Kind:
+    """A list in which nothing is repeated."""
+
+    def read(value: Any) -> Any:
+        items = kind.read(value)
+        if repeated := [item for item, count in Counter(items).items() if count > 1]:
+            raise ValueError(f"{brief(repeated[0])} is repeated")
+        return items
+
+    return Kind(read, kind.schema)
+
+
+def with_params(path: str, params: Mapping[str, Any]) -> str:
+    """`{name}` stands for that param. Braces around anything else are themselves."""
+
+    def value_of(found: re.Match[str]) -> str:
+        if found[1] not in params:
+            return found[0]
+        # An empty or missing value would name the folder above, and so every day in place of one.
+        if isinstance(value := params[found[1]], dict | list | tuple | set | None) or value == "":
+            raise JobError(f"the path {redact(path)} needs one value for {found[0]}, but that param is {brief(value)}")
+        return str(value).lower() if isinstance(value, bool) else str(value)
+
+    filled = re.sub(r"\{([^{}]+)\}", value_of, path)
+    return path if filled == path else str(PATH.at("params", filled))
 
 
 def choice(names: Mapping[str, str]) -> Kind:

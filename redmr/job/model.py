@@ -3,7 +3,7 @@
 import copy
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,9 @@ from redmr.job.kinds import Command, Function, Pairs, code, whole
 
 _MAPPER = code("identity", commands=True)
 _INPUT_FORMAT = code(*registry.INPUTS, refused=registry.ADVICE_FOR_OUTPUT_ONLY)
+_NAMES = kinds.distinct(several(kinds.TEXT))
+_KEY = declare.Kind(lambda value: (kinds.TEXT if isinstance(value, str) else _NAMES).read(value), _NAMES.schema)
+_REPLACE = kinds.choice({"all": "all", "partitions": "partitions"})
 _COMPRESSION = kinds.choice(
     {name: name for name in ("gzip", "bz2", "xz", "zstd", "snappy", "none")}
     | {"gz": "gzip", "bzip2": "bz2", "zst": "zstd"}
@@ -36,6 +39,9 @@ class Input:
     batch_mapper: Function | None = key(code(), "This input's own batch mapper.")
     delimiter: str | None = key(kinds.DELIMITER, "Of CSV. By default, from the header.")
     skip_rows: int = key(whole(0), "Lines above a CSV's header.", 0)
+    header: tuple[str, ...] = key(_NAMES, "The column names of a CSV or TSV that has no header line.", ())
+    columns: tuple[str, ...] = key(_NAMES, "Only these fields are read.", ())
+    key: str | tuple[str, ...] | None = key(_KEY, "A field, or a list of fields for a tuple: the record's key.")
 
     def __post_init__(self) -> None:
         if self.path is None:
@@ -48,12 +54,19 @@ class NamedOutput:
     format: Any = key(code(*registry.OUTPUTS), "How pairs are written.", registry.DEFAULT_OUTPUT)
     compression: str | None = key(_COMPRESSION, "By default none, and snappy for Parquet.")
     schema: dict[str, Any] | None = key(named(kinds.ANYTHING), "Columns and their types, for CSV and Parquet.")
+    records: bool = key(kinds.FLAG, "The value alone is the row, with no `key` column.", False)
+    partition_by: tuple[str, ...] = key(_NAMES, "Columns that become `name=value` folders.", ())
+    file_size: int | None = key(kinds.SIZE, "A part is closed, and the next begun, at about this size.")
 
     def __post_init__(self) -> None:
         format = registry.output_format(self.format)
         if self.schema and not format.table_writer:
             names = " and ".join(name for name, other in registry.OUTPUTS.items() if other.table_writer)
             raise WrongKey(f"only the {names} formats have a schema", "schema")
+        for name in ("records", "partition_by"):
+            if getattr(self, name) and not format.has_fields:
+                names = ", ".join(other.name for other in registry.OUTPUTS.values() if other.has_fields)
+                raise WrongKey(f"needs a `format` whose rows have fields: {names}", name)
         if self.compression not in (None, "none", *format.compressions):
             raise WrongKey(f"the {self.format} format cannot be compressed with {self.compression}", "compression")
 
@@ -62,6 +75,12 @@ class NamedOutput:
 class Output(NamedOutput):
     path: str | None = key(kinds.PATH, "A folder or fsspec URL.")
     prefix: str = key(kinds.FILE_NAME, "What the parts' names start with.", "part")
+    replace: str = key(_REPLACE, "What --overwrite replaces: all, or only the partitions that this run writes.", "all")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.replace == "partitions" and not self.partition_by:
+            raise WrongKey("`partitions` needs a `partition_by`", "replace")
 
 
 @dataclass(frozen=True)
@@ -125,6 +144,7 @@ class Job:
         self.steps = self.steps or (Step(**step),)
         self.split_size = self.steps[0].split_size or self.split_size
         self._check()
+        self._fill_in_params()
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], edit: Callable[[dict[str, Any]], dict[str, Any]] = dict) -> "Job":
@@ -161,6 +181,15 @@ class Job:
         job = copy.copy(self)
         job.input, job._keys = inputs, {}
         return job
+
+    def _fill_in_params(self) -> None:
+        def filled(path: Any) -> Any:
+            return kinds.with_params(path, self.params) if isinstance(path, str) else path
+
+        self.input = tuple(replace(source, path=filled(source.path)) for source in self.input)
+        self.output = replace(self.output, path=filled(self.output.path))
+        self.files = tuple(map(filled, self.files))
+        self.locality = {filled(path): hosts for path, hosts in self.locality.items()}
 
     def _check(self) -> None:
         if not self.input:

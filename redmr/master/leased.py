@@ -81,7 +81,7 @@ class Master:
         self._checkpointer = checkpointer = Checkpointer(run)
         with threads.every(settings.RENEW_EVERY / 2, self._hold), checkpointer.in_background():
             try:
-                ending = Publisher(checkpointer).finish_if_committed()
+                ending = Publisher(checkpointer).finish_if_committed(self._last_status)
                 loaded = None if ending else checkpointer.load()
             except (RedmrError, OSError) as error:
                 return self._pass_on(run, error)

@@ -5,48 +5,80 @@ from collections.abc import Iterator
 
 import msgspec
 
+from redmr import store
+from redmr.formats.hive import merge_types
+from redmr.master.schedule.rewrites import to_rewrite
 from redmr.output.manifest import FORMAT_VERSION, Entry, Manifest, PendingCommit
+from redmr.protocol.checkpoint import PartFile
 from redmr.protocol.plan import Plan
 from redmr.protocol.status import Status
-from redmr.protocol.wire import Ended, Written
+from redmr.protocol.wire import NO_ROWS, Ended, Written
 from redmr.store.workspace import Workspace
+from redmr.system.threads import ahead
 
 
 def pending_commit(plan: Plan, wins: list[Ended], status: Status) -> PendingCommit:
-    entries, sources = [], {}
-    for name, url, file in _named_files(plan, wins):
-        entries.append(Entry(name=name, bytes=file.bytes, records=file.records))
-        sources[name] = url.removeprefix(f"{plan.run.output}/")
+    space = Workspace(plan.run)
+    entries: dict[Entry, str] = {}  # each with where its file is now
+    by_folder: defaultdict[str, list[tuple[Ended, Written]]] = defaultdict(list)
+    for win, file in _final_files(wins):
+        if file.folder == "_files":  # each task has a folder, so that two may use one name
+            name = f"_files/{win.attempt.task.for_step(file.step)}-{plan.run.id}/{file.name}"
+            entries[Entry(name=name, bytes=file.bytes, records=0)] = f"{space.folder_of(win, file)}/{file.name}"
+        else:
+            by_folder[file.folder].append((win, file))
+    types = {}
+    for folder, files in by_folder.items():
+        # A part with no rows and no known columns would break a query over many outputs.
+        if any(file.schema != NO_ROWS for _, file in files):
+            types[folder] = _name_parts(plan, folder, files, entries)
     manifest = Manifest(
         manifest_version=FORMAT_VERSION,
         run=plan.run.id,
         format=plan.format,
-        files=[entry for entry in entries if "/" not in entry.name],
+        files=[entry for entry in entries if entry.is_main],
         counters=status.counters,
         saved_status=msgspec.to_builtins(status),
-        extras=[entry for entry in entries if "/" in entry.name],
+        extras=[entry for entry in entries if not entry.is_main],
         replaces=list(plan.replaces),
-        outputs=[folder for folder in plan.compressions if folder],
+        outputs=list(plan.outputs),
+        records=list(plan.records),
+        partition_by=list(plan.partition_by),
+        partition_types={folder: found for folder, found in types.items() if found},
     )
-    return PendingCommit(manifest, sources)
+    sources = {entry.name: url.removeprefix(f"{plan.run.output}/") for entry, url in entries.items()}
+    return PendingCommit(manifest=manifest, sources=sources, merges=plan.merges)
 
 
-def _named_files(plan: Plan, wins: list[Ended]) -> Iterator[tuple[str, str, Written]]:
-    """Each file's name in the output, and where it is now."""
-    space, run_id = Workspace(plan.run), plan.run.id
-    parts: defaultdict[str, list[tuple[str, Written]]] = defaultdict(list)  # by folder
-    written = [(win, file) for win in wins for file in win.report.files]
-    for win, file in sorted(written, key=lambda both: both[1].step):
-        if file.folder == "_files":  # each task has a folder, so that two may use one name
-            task = win.attempt.task.for_step(file.step)
-            yield f"_files/{task}-{run_id}/{file.name}", space.written(win, file), file
-        else:
-            parts[file.folder].append((space.written(win, file), file))
-    for folder, files in parts.items():
-        if len({file.schema for _, file in files}) > 1:
-            from redmr.formats.unify_schemas import unify_parts  # only now does a master need Arrow
+def _final_files(wins: list[Ended]) -> Iterator[tuple[Ended, Written]]:
+    """Step by step and task by task, with any file that was written again in place of the first."""
+    rewrites = [win for win in wins if win.attempt.task.kind == "rewrite"]
+    firsts = [win for win in wins if win.attempt.task.kind != "rewrite"]
+    again = {
+        (first.attempt.token, file.folder, file.step): (win, file)
+        for first, win in zip(to_rewrite(firsts), rewrites)
+        for file in win.report.files
+    }
+    files = sorted(((win, file) for win in firsts for file in win.report.files), key=lambda both: both[1].step)
+    return (again.get((win.attempt.token, file.folder, file.step), (win, file)) for win, file in files)
 
-            files = unify_parts(files, plan.compressions.get(folder))
-        start, digits = f"{folder}/part" if folder else plan.prefix, max(5, len(str(len(files) - 1)))
-        for number, (url, file) in enumerate(files):
-            yield f"{start}-{number:0{digits}}-{run_id}{file.name.removeprefix('part')}", url, file
+
+def _name_parts(
+    plan: Plan, folder: str, files: list[tuple[Ended, Written]], entries: dict[Entry, str]
+) -> dict[str, str]:
+    """Add one output's parts, numbered within each partition. Returns the types of its partition columns."""
+    space, types = Workspace(plan.run), []
+    width = store.at(space.home).concurrency if any(file.is_list for _, file in files) else 1
+    partitions: defaultdict[str, list[tuple[str, PartFile]]] = defaultdict(list)
+    for (win, file), listed in zip(files, ahead(lambda both: space.read_parts(*both), files, width)):
+        types.append(listed.partition_types)
+        for part in listed.files:
+            partitions[part.partition].append((space.folder_of(win, file), part))
+    prefix, extension = "part" if folder else plan.prefix, files[0][1].name.removeprefix("part")
+    for partition, parts in sorted(partitions.items()):
+        place, digits = "/".join(filter(None, (folder, partition))), max(5, len(str(len(parts) - 1)))
+        for number, (url, part) in enumerate(parts):
+            name = f"{place}/{prefix}-{number:0{digits}}-{plan.run.id}{extension}".removeprefix("/")
+            entry = Entry(name=name, bytes=part.bytes, records=part.records, partition=place if partition else "")
+            entries[entry] = f"{url}/{part.name}"
+    return merge_types(types)

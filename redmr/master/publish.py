@@ -1,12 +1,14 @@
 """A master's last duty: to commit the job's output, and tidy up."""
 
+from collections.abc import Callable
+
 from msgspec.structs import replace
 
 from redmr.errors import DataError, JobFailed
 from redmr.master.checkpoint import Checkpointer
 from redmr.master.naming import pending_commit
 from redmr.output import commit, manifest
-from redmr.output.manifest import Manifest, PendingCommit
+from redmr.output.manifest import PendingCommit
 from redmr.protocol.plan import Plan
 from redmr.protocol.status import Status
 from redmr.protocol.wire import Ended
@@ -17,30 +19,34 @@ class Publisher:
     def __init__(self, checkpointer: Checkpointer) -> None:
         self._checkpointer, self._space = checkpointer, checkpointer.space
 
-    def finish_if_committed(self) -> Status | None:
+    def finish_if_committed(self, last_status: Callable[[], Status]) -> Status | None:
         """Tidy up after an earlier master of this run, if one committed."""
-        return self._tidy(done) if (done := commit.committed(self._space)) else None
+        if not (done := commit.committed(self._space)):
+            return None
+        # A later run that added partitions has put its own status in the manifest.
+        return self._tidy(done.status if done.run == self._space.run.id else replace(last_status(), state="succeeded"))
 
     def publish(self, plan: Plan, wins: list[Ended], status: Status) -> Status:
         placed: set[str] = set()
         try:
             pending = through_store_outage(lambda: _pending(plan, wins, replace(status, state="succeeded")))
-            return self._tidy(through_store_outage(lambda: commit.commit(self._space, pending, plan.baseline, placed)))
+            done = through_store_outage(lambda: commit.commit(self._space, pending, plan.baseline, placed))
+            return self._tidy(done.status)
         except (JobFailed, DataError, FileNotFoundError) as error:
             through_store_outage(lambda: commit.fence(plan.run.output, [self._space]))
-            if done := self.finish_if_committed():  # another master moved the files meanwhile
-                return done
-            if commit.current_run(plan.run.output) != plan.baseline:
+            if ending := self.finish_if_committed(lambda: status):  # another master got there first
+                return ending
+            if not plan.merges and commit.current_run(plan.run.output) != plan.baseline:
                 self._checkpointer.close()
                 self._space.remove()
             return self._checkpointer.give_up(status.failed(str(error)))
 
-    def _tidy(self, done: Manifest) -> Status:
+    def _tidy(self, status: Status) -> Status:
         self._checkpointer.close()
         # The job has succeeded, whatever happens here.
         with self._checkpointer.trying_to("tidy its output, which `redmr clean` will do"):
             through_store_outage(lambda: commit.tidy(self._space))
-        return done.status
+        return status
 
 
 def _pending(plan: Plan, wins: list[Ended], status: Status) -> PendingCommit:

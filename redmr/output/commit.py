@@ -5,11 +5,12 @@ record, and then looks for the permit. To fence a run is to delete its permit an
 master sees no permit, or its claim is seen. tests.output.commit_model.py checks every interleaving.
 """
 
+import os
 from contextlib import suppress
 
 from redmr import store
 from redmr.errors import JobFailed
-from redmr.output import contents, exchange, in_place, manifest
+from redmr.output import contents, exchange, in_place, manifest, partitions
 from redmr.output.manifest import Manifest, PendingCommit
 from redmr.output.placing import remove_names
 from redmr.store import drafts
@@ -20,7 +21,7 @@ FENCED = "its work files were deleted, or another run or `redmr clean` took it f
 
 def committed(space: Workspace) -> Manifest | None:
     found = manifest.read(space.run.output)
-    return found if found and found.run == space.run.id else None
+    return found if found and found.includes(space.run.id) else None
 
 
 def current_run(output: str) -> str | None:
@@ -29,29 +30,43 @@ def current_run(output: str) -> str | None:
 
 
 def commit(space: Workspace, pending: PendingCommit, baseline: str | None, placed: set[str]) -> Manifest:
-    """Publish, if the output still holds the result of the run `baseline`.
+    """Publish, if the output still holds the result of the run `baseline`, or merge into whatever it holds.
 
     After JobFailed, fence the run and ask `committed`: another of its masters may have got through.
     """
     output = space.run.output
 
     def may_commit() -> bool:
-        return current_run(output) == baseline and space.has_permit()
+        is_open = not committed(space) if pending.merges else current_run(output) == baseline
+        return is_open and space.has_permit()
 
-    def try_once() -> bool:
-        if store.is_local(output):
+    def try_once() -> Manifest | None:
+        if store.is_local(output) and not pending.merges:
             with suppress(exchange.CannotExchange):
-                return exchange.publish(space, pending, may_commit)
+                return pending.manifest if exchange.publish(space, pending, may_commit) else None
         return in_place.publish(space, pending, may_commit, placed)
 
     while may_commit():
         try:
-            if try_once():
-                return pending.manifest
+            if result := try_once():
+                return result
+        except exchange.Busy:
+            in_place.await_turn(output)
         except JobFailed:
             if may_commit():  # or its files are gone because it was fenced
                 raise
-    raise JobFailed(FENCED if current_run(output) == baseline else f"another run committed to {output} first")
+    is_first = pending.merges or current_run(output) == baseline
+    raise JobFailed(FENCED if is_first else f"another run committed to {output} first")
+
+
+def read_settled(folder: str) -> Manifest | None:
+    """The manifest, for a reader: every file that it lists is in place, unless this user may not see to that."""
+    if store.is_local(folder) and not os.path.exists(f"{folder}/{manifest.NAME}"):
+        record = manifest.read_record(folder)[0]
+        if record and record.committed and record.waiting:
+            with suppress(OSError):
+                partitions.bring_in(folder, record.committed, record.waiting)
+    return manifest.read(folder)
 
 
 def fence(output: str, spaces: list[Workspace]) -> None:
@@ -78,4 +93,5 @@ def clear(output: str, spaces: list[Workspace]) -> None:
     remove_names(output, strays.union(done.replaces).difference(done.names) if done else strays)
     for space in spaces:
         space.remove()
+    in_place.forget_deleted_partitions(output)
     drafts.cancel(store.at(output), f"{output}/{WORK}")

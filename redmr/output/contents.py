@@ -48,6 +48,13 @@ def inspect(output: str) -> OutputState:
     return OutputState(found, sorted(listed & known), sorted(foreign), runs)
 
 
+def inspect_table(output: str) -> OutputState:
+    """For a run that replaces only its own partitions: once there is a manifest, no partition is listed."""
+    if not (found := manifest.read(output)):
+        return inspect(output)
+    return OutputState(found, found.names, [], [describe(output, run_id) for run_id in workspace.run_ids(output)])
+
+
 def is_work_file(name: str) -> bool:
     return bool(_WORK_FILE.fullmatch(name))
 

@@ -20,6 +20,7 @@ from redmr.output.placing import place, remove_names
 from redmr.store.disk import sync_folder
 from redmr.store.workspace import WORK, Workspace
 
+_UNSUPPORTED = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EXDEV, errno.EBUSY, errno.EPERM)
 _CANCELLED = ".old"
 _AT_CWD, _EXCHANGE = -100, 2  # Linux's AT_FDCWD and RENAME_EXCHANGE; macOS's RENAME_SWAP is 2 as well
 
@@ -28,26 +29,35 @@ class CannotExchange(Exception):
     """This folder, or its filesystem, must be published in place."""
 
 
+class Busy(Exception):
+    """Another commit, made in place, is under way or was left unfinished."""
+
+
 def publish(space: Workspace, pending: PendingCommit, may_commit: Callable[[], bool]) -> bool:
     """One try."""
     output = os.path.realpath(space.run.output)
     # A process whose current folder is exchanged is left in one that no longer exists.
-    if _has_record(output) or (os.path.exists(".") and os.path.samefile(".", output)):
+    if os.path.exists(".") and os.path.samefile(".", output):
         raise CannotExchange
+    record, version = manifest.read_record(output)
+    if record and record.pending and record.pending.manifest.run == space.run.id:
+        raise CannotExchange  # another of its masters began in place
+    if record and (record.pending or (record.committed and not os.path.exists(f"{output}/{manifest.NAME}"))):
+        raise Busy
     token = secrets.token_hex(8)
     built, staged = f"{space.home}/next-{token}", f"{_staging(output)}/{token}"
     try:
-        _build(space, pending, built)
+        _build(space, pending, built, with_record=bool(record))
         with suppress(FileExistsError):
             os.mkdir(_staging(output))
-            _copy_owner_and_mode(output, _staging(output))
+            copy_owner_and_mode(output, _staging(output))
         if not _is_trusted(output):
             raise CannotExchange
         os.rename(built, staged)
         cancel(output, sparing=token)
-        if _has_record(output) or not may_commit():
+        if manifest.read_record(output)[1] != version or not may_commit():
             return False
-        _exchange(staged, output)
+        exchange(staged, output)
     except FileNotFoundError:
         return False
     except OSError as error:
@@ -88,14 +98,10 @@ def _is_trusted(output: str) -> bool:
     return False
 
 
-def _has_record(output: str) -> bool:
-    return os.path.lexists(f"{output}/{manifest.RECORD}")
-
-
-def _build(space: Workspace, pending: PendingCommit, folder: str) -> None:
+def _build(space: Workspace, pending: PendingCommit, folder: str, with_record: bool) -> None:
     """Nothing is copied: every file is a hard link."""
     output, replaced = space.run.output, pending.manifest.replaces
-    left_out = {f"{output}/{name}" for name in (WORK, manifest.NAME, *replaced)}
+    left_out = {f"{output}/{name}" for name in (WORK, manifest.NAME, manifest.RECORD, *replaced)}
     shutil.copytree(
         output,
         folder,
@@ -104,29 +110,31 @@ def _build(space: Workspace, pending: PendingCommit, folder: str) -> None:
         copy_function=os.link,
     )
     remove_names(folder, replaced)  # for the folders that held only those
-    place(pending, output, folder, _link)
+    place(pending, pending.manifest.entries, output, lambda entry: f"{folder}/{entry.name}", link)
     for file in (space.plan, space.fingerprint):  # for whoever tidies up, if this process dies
         with suppress(FileNotFoundError):
-            _link(file, folder + file.removeprefix(output))
+            link(file, folder + file.removeprefix(output))
     store.at(folder).write(f"{folder}/{manifest.NAME}", manifest.encode(pending.manifest), durable=True)
+    if with_record:  # a paused run that published in place may yet withdraw _SUCCESS
+        store.at(folder).write(f"{folder}/{manifest.RECORD}", manifest.new_record(pending.manifest), durable=True)
     for name in {os.path.dirname(name) for name in pending.sources} - {""}:
         sync_folder(f"{folder}/{name}")
-    _copy_owner_and_mode(output, folder)
+    copy_owner_and_mode(output, folder)
 
 
-def _link(source: str, target: str) -> None:
+def link(source: str, target: str) -> None:
     os.makedirs(os.path.dirname(target), exist_ok=True)
     os.link(source, target)
 
 
-def _copy_owner_and_mode(source: str, target: str) -> None:
+def copy_owner_and_mode(source: str, target: str) -> None:
     owner = os.stat(source)
     os.chown(target, owner.st_uid, owner.st_gid)
     shutil.copystat(source, target)  # with access control lists
     os.utime(target)
 
 
-def _exchange(one: str, other: str) -> None:
+def exchange(one: str, other: str) -> None:
     system, paths = ctypes.CDLL(None, use_errno=True), (os.fsencode(one), os.fsencode(other))
     if sys.platform == "darwin":
         failed = system.renamex_np(*paths, _EXCHANGE)
@@ -135,19 +143,24 @@ def _exchange(one: str, other: str) -> None:
     else:
         raise CannotExchange
     if failed:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        number = ctypes.get_errno()
+        raise CannotExchange if number in _UNSUPPORTED else OSError(number, os.strerror(number))
 
 
 def _delete(folder: str, output: str) -> None:
     """Delete what redmr wrote. Any other file that the output lacks came during the commit, and is moved there."""
-    found = contents.inspect(folder)
-    remove_names(folder, found.ours)
+    remove_names(folder, contents.inspect(folder).ours)
+    rescue(folder, output, lambda name: name in (manifest.NAME, manifest.RECORD) or contents.is_work_file(name))
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def rescue(folder: str, target: str, is_ours: Callable[[str], bool]) -> None:
+    """Move files from a folder that was exchanged to the one that took its place."""
     for parent, folders, files in os.walk(folder):
         for name in files + [name for name in folders if os.path.islink(f"{parent}/{name}")]:
-            relative = os.path.relpath(f"{parent}/{name}", folder)
-            if relative != manifest.NAME and not contents.is_work_file(relative):
-                _keep_newer(f"{folder}/{relative}", f"{output}/{relative}")
-    shutil.rmtree(folder, ignore_errors=True)
+            if not is_ours(relative := os.path.relpath(f"{parent}/{name}", folder)):
+                with suppress(FileNotFoundError):  # another process has moved it
+                    _keep_newer(f"{folder}/{relative}", f"{target}/{relative}")
 
 
 def _keep_newer(source: str, target: str) -> None:

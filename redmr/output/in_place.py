@@ -2,40 +2,46 @@
 
 A run enters itself in the record as pending, withdraws `_SUCCESS`, moves its parts in, and swaps the record again. That
 second swap is the commit. Then the old parts go and `_SUCCESS` returns, which anyone can see to.
+
+A run that replaces only some partitions always publishes this way, since the record lets runs take turns.
 """
 
-import secrets
 from collections.abc import Callable
+from contextlib import suppress
 
 from redmr import store
-from redmr.errors import JobFailed
-from redmr.output import exchange, manifest
-from redmr.output.manifest import FORMAT_VERSION, Manifest, PendingCommit, Record
+from redmr.output import contents, exchange, manifest, partitions
+from redmr.output.manifest import Manifest, PendingCommit, Record
 from redmr.output.placing import place, remove_names
 from redmr.protocol.plan import Run
 from redmr.store import drafts
 from redmr.store.workspace import WORK, Workspace
 
 
-def publish(space: Workspace, pending: PendingCommit, may_commit: Callable[[], bool], placed: set[str]) -> bool:
+def publish(
+    space: Workspace, pending: PendingCommit, may_commit: Callable[[], bool], placed: set[str]
+) -> Manifest | None:
     """One try. `placed` remembers the moves from one to the next, since on S3 each is a copy."""
     output, files = space.run.output, store.at(space.run.output)
     record, version = manifest.read_record(output)
-    if not (record and record.pending):
-        if not (version := _swap(output, version, manifest.read(output), pending)):
-            return False
-    elif record.pending.manifest.run == space.run.id:
+    if record and record.pending and record.pending.manifest.run == space.run.id:
         pending = record.pending  # so that all of a run's masters publish the same
-    elif _holds_permit(output, record.pending):
-        raise JobFailed(f"job {record.pending.manifest.run} began to publish to {output} first")
-    else:
-        settle(output)
-        return False
+    elif record and (record.pending or (record.committed and not files.stat(f"{output}/{manifest.NAME}"))):
+        raise exchange.Busy
+    elif not (version := _swap(output, version, manifest.read(output), pending)):
+        return None
     # From here on nobody else exchanges the folder or brings _SUCCESS back.
     exchange.cancel(output)
     drafts.cancel(files, space.root)
     if not may_commit():
-        return False
+        return None
+    result, moved, waiting = pending.manifest, pending.manifest.entries, {}
+    if pending.merges:
+        result = partitions.merged(pending.manifest, manifest.read(output), output)
+        with suppress(OSError):  # this disk has no hard links
+            if store.is_local(output):
+                waiting = partitions.stage(space, pending, [entry for entry in moved if entry.partition])
+                moved = [entry for entry in moved if not entry.partition]
     files.remove([f"{output}/{manifest.NAME}"])
 
     def move(source: str, target: str) -> None:
@@ -43,8 +49,8 @@ def publish(space: Workspace, pending: PendingCommit, may_commit: Callable[[], b
             files.move(source, target)
             placed.add(target)
 
-    place(pending, output, output, move)
-    return bool(_swap(output, version, pending.manifest, None))
+    place(pending, moved, output, lambda entry: f"{output}/{entry.name}", move)
+    return result if _swap(output, version, result, None, waiting) else None
 
 
 def settle(output: str) -> None:
@@ -55,9 +61,30 @@ def settle(output: str) -> None:
             return
         if record.pending:
             _undo(output, record.pending, record, version)
-        elif not record.committed or _restore_success(output, record.committed, version):
+        elif not record.committed or _finish(output, record.committed, record.waiting, version):
             drafts.cancel(store.at(output), f"{output}/{WORK}")
             return
+
+
+def forget_deleted_partitions(output: str) -> None:
+    files, (record, version) = store.at(output), manifest.read_record(output)
+    table = manifest.read(output)
+    if not table or (record and record.pending) or not files.stat(f"{output}/{manifest.NAME}"):
+        return
+    if (remaining := partitions.without_deleted(table, output)) != table and _swap(output, version, remaining, None):
+        files.remove([f"{output}/{manifest.NAME}"])
+        settle(output)
+
+
+def await_turn(output: str) -> None:
+    """Let the pending run go on for a moment, or fence it if it seems dead. Then finish what is left to do."""
+    record = manifest.read_record(output)[0]
+    if record and record.pending:
+        rival = Workspace(Run(id=record.pending.manifest.run, output=output))
+        if contents.is_live(rival):
+            return
+        store.at(output).remove([rival.permit])
+    settle(output)
 
 
 def _undo(output: str, pending: PendingCommit, record: Record, version: str | None) -> None:
@@ -71,10 +98,11 @@ def _undo(output: str, pending: PendingCommit, record: Record, version: str | No
     _swap(output, version, current, None)
 
 
-def _restore_success(output: str, committed: Manifest, version: str | None) -> bool:
+def _finish(output: str, committed: Manifest, waiting: dict[str, str], version: str | None) -> bool:
     files, url = store.at(output), f"{output}/{manifest.NAME}"
     if files.stat(url):
         return True
+    partitions.bring_in(output, committed, waiting)
     remove_names(output, committed.replaces)
     content = manifest.encode(committed)
     return drafts.write_if(files, url, content, f"{output}/{WORK}", lambda: manifest.read_record(output)[1] == version)
@@ -84,8 +112,12 @@ def _holds_permit(output: str, pending: PendingCommit) -> bool:
     return Workspace(Run(id=pending.manifest.run, output=output)).has_permit()
 
 
-def _swap(output: str, version: str | None, committed: Manifest | None, pending: PendingCommit | None) -> str | None:
-    content = manifest.encode(
-        Record(manifest_version=FORMAT_VERSION, nonce=secrets.token_hex(8), committed=committed, pending=pending)
-    )
+def _swap(
+    output: str,
+    version: str | None,
+    committed: Manifest | None,
+    pending: PendingCommit | None,
+    waiting: dict[str, str] | None = None,
+) -> str | None:
+    content = manifest.new_record(committed, pending, waiting)
     return store.at(output).swap(f"{output}/{manifest.RECORD}", content, version, f"{output}/{WORK}")

@@ -3,6 +3,7 @@
 It is in `_SUCCESS`. Where parts must change one by one, that is withdrawn meanwhile, and `_manifest` has the list.
 """
 
+import secrets
 from typing import Any, TypeVar
 
 import msgspec
@@ -17,13 +18,31 @@ NAME = "_SUCCESS"
 RECORD = "_manifest"
 FORMAT_VERSION = 1
 
+_EXTRA_FOLDERS = ("_outputs/", "_files/", "_skipped/")
+
 T = TypeVar("T")
 
 
-class Entry(Struct, frozen=True, kw_only=True):
+class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True):
     name: str  # relative to the output folder
     bytes: int
     records: int
+    partition: str = ""  # its folder, if that is one of `name=value`
+    run: str = ""  # if an earlier run wrote it, and the manifest's own left it alone
+
+    @property
+    def is_main(self) -> bool:
+        """Whether it is a part of the job's own output, and not of a named one, or another extra."""
+        return not self.name.startswith(_EXTRA_FOLDERS)
+
+    @property
+    def output(self) -> str:
+        """The folder of the output that it is part of: "" for the main one."""
+        return "" if self.is_main else "/".join(self.name.split("/")[: 2 if self.name.startswith("_outputs/") else 1])
+
+    @property
+    def file_name(self) -> str:
+        return self.name.rpartition("/")[2]
 
 
 class Manifest(Struct, kw_only=True):
@@ -36,21 +55,37 @@ class Manifest(Struct, kw_only=True):
     extras: list[Entry] = []  # named outputs, side-effect files and skipped records
     replaces: list[str] = []
     outputs: list[str] = []  # the folders of the named outputs, even of those that got no pair
+    records: list[str] = []  # the folders of the outputs whose rows are values alone, with no key
+    partition_by: list[str] = []
+    partition_types: dict[str, dict[str, str]] = {}  # by output's folder ("" for the main one), then by column
 
     @property
     def status(self) -> Status:
         return migrate.status(self.saved_status)
 
     @property
+    def entries(self) -> list[Entry]:
+        return self.files + self.extras
+
+    @property
     def names(self) -> list[str]:
-        return [entry.name for entry in self.files + self.extras]
+        return [entry.name for entry in self.entries]
+
+    @property
+    def partitions(self) -> set[str]:
+        return {entry.partition for entry in self.entries} - {""}
+
+    def includes(self, run: str) -> bool:
+        """Whether it holds what that run committed, or some of it."""
+        return self.run == run or any(entry.run == run for entry in self.entries)
 
 
-class PendingCommit(Struct):
+class PendingCommit(Struct, kw_only=True):
     """What a run is about to publish."""
 
     manifest: Manifest
     sources: dict[str, str]  # where each file is now, by the name that it gets; all relative to the output
+    merges: bool = False  # it replaces only its own partitions
 
 
 class Record(Struct, kw_only=True):
@@ -60,6 +95,7 @@ class Record(Struct, kw_only=True):
     nonce: str  # so that no version ever returns
     committed: Manifest | None
     pending: PendingCommit | None  # the one run that may be moving parts into the folder
+    waiting: dict[str, str] = {}  # by committed partition: the folder that may have yet to take its place
 
 
 class _Versioned(Struct):
@@ -92,6 +128,17 @@ def _read(url: str, kind: type[T]) -> tuple[T | None, str | None]:
         return msgspec.json.decode(content, type=kind), version
     except msgspec.DecodeError as error:
         raise JobError(f"{url} is damaged: {error}") from None
+
+
+def new_record(
+    committed: Manifest | None, pending: PendingCommit | None = None, waiting: dict[str, str] | None = None
+) -> bytes:
+    nonce = secrets.token_hex(8)
+    return encode(
+        Record(
+            manifest_version=FORMAT_VERSION, nonce=nonce, committed=committed, pending=pending, waiting=waiting or {}
+        )
+    )
 
 
 def encode(content: Manifest | Record) -> bytes:

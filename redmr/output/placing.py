@@ -8,12 +8,18 @@ from redmr.output.manifest import Entry, PendingCommit
 from redmr.system.threads import ahead
 
 
-def place(pending: PendingCommit, output: str, folder: str, put: Callable[[str, str], None]) -> None:
-    """Put each file in the folder, and see that it is the size that its task reported."""
+def place(
+    pending: PendingCommit,
+    entries: list[Entry],
+    output: str,
+    target_of: Callable[[Entry], str],
+    put: Callable[[str, str], None],
+) -> None:
+    """Put each file in its place, and see that it is the size that its task reported."""
     files = store.at(output)
 
     def place_one(entry: Entry) -> None:
-        source, target = f"{output}/{pending.sources[entry.name]}", f"{folder}/{entry.name}"
+        source, target = f"{output}/{pending.sources[entry.name]}", target_of(entry)
         try:
             put(source, target)
         except FileNotFoundError:  # another master of this run may have moved it
@@ -22,7 +28,7 @@ def place(pending: PendingCommit, output: str, folder: str, put: Callable[[str, 
         if (size := found.size if (found := files.stat(target)) else 0) != entry.bytes:
             raise JobFailed(f"{source} has {size:,} bytes, but its task wrote {entry.bytes:,}, so it was not published")
 
-    list(ahead(place_one, pending.manifest.files + pending.manifest.extras, files.concurrency))
+    list(ahead(place_one, entries, files.concurrency))
 
 
 def remove_names(folder: str, names: Iterable[str]) -> None:

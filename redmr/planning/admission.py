@@ -1,4 +1,4 @@
-"""Whether a run may have the output that it asks for."""
+"""Whether a run may have the output that it asks for, and which earlier run it continues."""
 
 import os
 from collections.abc import Iterable
@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from redmr import store
 from redmr.errors import JobError
+from redmr.job.model import Output
 from redmr.job.options import StartOptions
-from redmr.output import contents
-from redmr.output.contents import Liveness, OutputState
-from redmr.output.manifest import Manifest
-from redmr.planning import listing
-from redmr.protocol.plan import Plan, Run
+from redmr.output import commit, contents
+from redmr.output.contents import Liveness
+from redmr.planning import listing, resume
+from redmr.protocol.plan import Fingerprint, Plan, Run
 from redmr.store.workspace import Workspace, new_run_id
 
 
@@ -25,42 +25,122 @@ class Request(StartOptions):
     in_process: bool = False  # its tasks run in the submitting process
 
 
-def _replaces(plan: Plan, result: Manifest) -> bool:
-    return plan.baseline == result.run or not set(plan.replaces).isdisjoint(result.names)
-
-
-def refuse_store_in_input(scratch: str, inputs: Iterable[str]) -> None:
+def refuse_misplaced_store(request: Request, inputs: Iterable[str]) -> None:
     """A job's logs stay in its store, where the next run would read them as data."""
+    if not request.store:
+        return
+    if store.contains(request.output, request.store):
+        raise JobError(f"the store {store.shown(request.store)} is inside the output; leave --store out instead")
 
     def real(url: str) -> str:
         return os.path.realpath(url) if store.is_local(url) else url
 
-    log = Workspace(Run(id=new_run_id(), output="", store=real(scratch))).log("map-0-0.1.0")
+    log = Workspace(Run(id=new_run_id(), output="", store=real(request.store))).log("map-0-0.1.0")
     for url in inputs:
         if listing.would_read(real(url), log):
             raise JobError(
-                f"the store {store.shown(scratch)} is inside the input {store.shown(url)}; "
+                f"the store {store.shown(request.store)} is inside the input {store.shown(url)}; "
                 "choose a --store elsewhere, or one whose name starts with _"
             )
 
 
-def refuse_occupied(request: Request, found: OutputState, old: Plan | None, rejoining: bool) -> None:
-    """`old` is the run to resume, and `rejoining` says that Redis still has it as unfinished."""
-    output = store.shown(request.output)
-    if request.store and store.contains(request.output, request.store):
-        raise JobError(f"the store {store.shown(request.store)} is inside the output; leave --store out instead")
-    if found.foreign:
-        names = ", ".join(found.foreign[:3]) + (", …" if len(found.foreign) > 3 else "")
-        raise JobError(f"the output {output} holds files that redmr did not write ({names}); choose another folder")
-    # The run that is resumed was allowed to replace what it lists.
-    if found.manifest and not (request.overwrite or (old and _replaces(old, found.manifest))):
-        option = "--overwrite" if request.command else "overwrite=True"
-        raise JobError(f"the output {output} already holds a result; add {option} to replace it")
-    for run in found.runs:
-        if not (rejoining and old and run.id == old.run.id) and contents.is_live(Workspace(run), request.in_redis):
-            raise JobError(f"the output {output} belongs to job {run.id}, which is still running")
+class Admission:
+    """Making one refuses what can be refused before the job's code is loaded and its input is split."""
+
+    def __init__(self, request: Request, output: Output) -> None:
+        self._request, self._output, self._shown = request, output, store.shown(request.output)
+        self.merges = output.replace == "partitions"
+        self.found = (contents.inspect_table if self.merges else contents.inspect)(request.output)
+        self.baseline = self.found.manifest.run if self.found.manifest else None
+        self.rivals = self.found.runs  # the earlier runs that this one takes the place of
+        self.resumed: Plan | None = None
+        if self.found.foreign:
+            names = ", ".join(self.found.foreign[:3]) + (", …" if len(self.found.foreign) > 3 else "")
+            raise JobError(
+                f"the output {self._shown} holds files that redmr did not write ({names}); choose another folder"
+            )
+        if not request.resume:
+            self._refuse_result()
+
+    def admit(self, fingerprint: Fingerprint) -> Plan | None:
+        """Returns a run to go back to, if one is this very job and has committed or is still in Redis."""
+        request = self._request
+        if self.merges:  # other runs may be writing other partitions, or be waiting to be resumed
+            self.rivals = [run for run in self.rivals if self._has_committed(run) or not _is_apart(run, fingerprint)]
+        old = resume.latest(self.rivals) if request.resume else None
+        if old and self._has_committed(old.run):
+            if resume.is_same(old, fingerprint):
+                return old
+            old = None
+        self.resumed = old
+        self._refuse_result()
+        if old and request.in_redis and request.in_redis(old.run.id):
+            return old
+        for run in self.rivals:
+            if not self._has_committed(run):
+                self._refuse_live(run)
+        return None
+
+    def take_over(self) -> None:
+        """Fence the earlier runs, and tidy up after any whose master died once it had committed."""
+        if not self.rivals:
+            return
+        commit.fence(self._request.output, list(map(Workspace, self.rivals)))
+        if not self.merges and commit.current_run(self._request.output) != self.baseline:
+            raise JobError(f"another run has just committed to {self._shown}")
+        for run in filter(self._has_committed, self.rivals):
+            commit.tidy(Workspace(run))
+
+    @property
+    def replaces(self) -> tuple[str, ...]:
+        """The files that the run may replace."""
+        if self.merges and not self._request.overwrite:
+            return self.resumed.replaces if self.resumed else ()
+        return tuple(self.found.ours)
+
+    @property
+    def leftovers(self) -> tuple[Run, ...]:
+        """The runs whose files go once this one has committed. The replaced result may have logs in a store."""
+        result = None if self.merges else self.found.manifest
+        logs = [Run(id=result.run, output=self._request.output, store=result.status.store)] if result else []
+        return (*self.rivals, *(run for run in logs if run.store))
+
+    def _has_committed(self, run: Run) -> bool:
+        return bool(self.found.manifest and self.found.manifest.includes(run.id))
+
+    def _refuse_result(self) -> None:
+        if not (result := self.found.manifest):
+            return
+        option = "--overwrite" if self._request.command else "overwrite=True"
+        if self.merges:
+            wanted = self._output.format, list(self._output.partition_by), self._output.records
+            if (result.format, result.partition_by, "" in result.records) != wanted:
+                by = f"partitioned by {', '.join(result.partition_by)}" if result.partition_by else "with no partitions"
+                held = f"{result.format} {'records' if '' in result.records else 'pairs'} {by}"
+                raise JobError(
+                    f"the output {self._shown} holds {held}, so this job cannot replace a part of it; "
+                    f"to replace it all, use `replace: all` and {option}"
+                )
+        # The run that is resumed was allowed to replace what it lists.
+        elif not (self._request.overwrite or (self.resumed and _may_replace(self.resumed, result.run, result.names))):
+            raise JobError(f"the output {self._shown} already holds a result; add {option} to replace it")
+
+    def _refuse_live(self, run: Run) -> None:
+        request, belongs = self._request, f"the output {self._shown} belongs to job {run.id}"
+        if contents.is_live(Workspace(run), request.in_redis):
+            raise JobError(f"{belongs}, which is still running")
         if not (request.in_redis or request.resume) and contents.may_be_queued(Workspace(run)):
             raise JobError(
-                f"the output {output} belongs to job {run.id}, which may be waiting for its fleet's workers; "
+                f"{belongs}, which may be waiting for its fleet's workers; "
                 "give --redis or, if that Redis is gone, --resume"
             )
+
+
+def _may_replace(plan: Plan, run: str, names: list[str]) -> bool:
+    return plan.baseline == run or not set(plan.replaces).isdisjoint(names)
+
+
+def _is_apart(run: Run, fingerprint: Fingerprint) -> bool:
+    """Whether an earlier run replaces only partitions of its own, or is still being planned."""
+    plan = Workspace(run).plan_if_whole()
+    return not plan or (plan.merges and not resume.is_same_job(plan, fingerprint))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from redmr import store
 from redmr.errors import JobError
-from redmr.output import manifest
+from redmr.output import commit, manifest
 from redmr.store import File
 from redmr.store.workspace import WORK
 
@@ -47,14 +47,23 @@ def _files_at(url: str, uncommitted: Uncommitted) -> Iterator[File]:
         return
     listed = {file.url: file for file in holder.walk(url)}
     outputs = _outputs(url, listed, uncommitted)
+    if any(f"{folder}/{name}" not in listed for folder, names in outputs.items() for name in names):
+        listed = {file.url: file for file in holder.walk(url)}  # a commit was under way
     for folder, names in outputs.items():
         for name in names:
             if f"{folder}/{name}" not in listed:
-                raise JobError(f"{folder}/{name} is in its folder's {manifest.NAME} but is missing")
+                raise JobError(
+                    f"{folder}/{name} is in its folder's {manifest.NAME} but is missing{_deleted_hint(folder, name)}"
+                )
             yield listed[f"{folder}/{name}"]
     for path, file in listed.items():
         if _visible(url, path) and not (outputs and any(folder in outputs for folder in _folders(url, path))):
             yield file
+
+
+def _deleted_hint(folder: str, name: str) -> str:
+    is_partition = "=" in name
+    return f"; if its partition was deleted on purpose, run `redmr clean {store.shown(folder)}`" if is_partition else ""
 
 
 def _visible(root: str, path: str) -> bool:
@@ -78,7 +87,7 @@ def _outputs(root: str, listed: dict[str, File], uncommitted: Uncommitted) -> di
     for path, file in listed.items():
         folder, _, name = path.rpartition("/")
         if name in (manifest.NAME, manifest.RECORD) and file.size and _visible(root, folder):
-            if not outputs.get(folder) and (found := manifest.read(folder)):
+            if not outputs.get(folder) and (found := commit.read_settled(folder)):
                 outputs[folder] = [entry.name for entry in found.files]
         elif (at := path.find(f"/{WORK}/", len(root))) >= 0:
             started.add(path[:at])

@@ -15,13 +15,13 @@ from redmr.formats import registry
 from redmr.formats.pieces import SPLITS_PER_PAGE, Piece, StoredSplit
 from redmr.job.kinds import Pairs
 from redmr.job.model import Job
-from redmr.output import commit, contents
+from redmr.output import contents
 from redmr.planning import bundle, inputs, resume, splitting, stages
-from redmr.planning.admission import Request, refuse_occupied, refuse_store_in_input
+from redmr.planning.admission import Admission, Request, refuse_misplaced_store
 from redmr.planning.bundle import Inspect
 from redmr.planning.splitting import Split
 from redmr.protocol.child import Inspected
-from redmr.protocol.plan import Limits, Plan, Run
+from redmr.protocol.plan import Fingerprint, Limits, Plan, Run
 from redmr.protocol.wire import Ended
 from redmr.store import File, workspace
 from redmr.store.outage import through_store_outage
@@ -80,58 +80,39 @@ class _Planner:
 
     def prepare(self, inspect: Inspect) -> Prepared:
         job, request = self._job, self._request
-        if request.store:
-            refuse_store_in_input(request.store, (str(source.path) for source in job.input))
+        refuse_misplaced_store(request, (str(source.path) for source in job.input))
         listed = self._list_files()
-        found = contents.inspect(request.output)
-        baseline = found.manifest.run if found.manifest else None
-        untidied = [run for run in found.runs if run.id == baseline]  # its master died after the commit
-        old = resume.latest(found.runs) if request.resume else None
-        rejoining = bool(old and request.in_redis and request.in_redis(old.run.id))
-        if not (old and old.run.id == baseline):
-            refuse_occupied(request, found, old, rejoining)
+        admission = Admission(request, job.output)
         data_folders = {request.output, *(str(source.path) for source in job.input)} - _packages(job)
         code, inspected = bundle.build(job, data_folders, inspect, request.in_process)
         splits, size, unsized = self._splits(listed, inspected)
         fingerprint = resume.fingerprint(job, code, self._versions, self._urls)
-        limits = Limits(max_attempts=job.max_attempts, skip_bad_records=job.skip_bad_records, backups=job.backups)
-        if old and old.run.id == baseline:
-            if resume.is_same(old, fingerprint):
-                return Prepared(old, is_new=False)
-            old = None
-            refuse_occupied(request, found, None, False)
-        if old:
-            same_code = resume.compare(old, job, fingerprint, request.accept_code_change)
-            if rejoining and same_code and (old.limits, old.run.task_timeout) == (limits, job.task_timeout):
-                return Prepared(old, False, [f"going back to job {old.run.id}"])
-            if rejoining:
-                raise JobError(f"job {old.run.id} is still under way as it was; `redmr cancel {old.run.id}` first")
+        if earlier := admission.admit(fingerprint):
+            return self._go_back(earlier, admission, fingerprint)
+        if old := admission.resumed:
+            resume.compare(old, job, fingerprint, request.accept_code_change)
             self.space = Workspace(msgspec.structs.replace(self.space.run, store=request.store or old.run.store))
-        if found.runs:
-            commit.fence(request.output, list(map(Workspace, found.runs)))
-            if commit.current_run(request.output) != baseline:
-                raise JobError(f"another run has just committed to {store.shown(request.output)}")
-        for run in untidied:
-            commit.tidy(Workspace(run))
+        admission.take_over()
         digests = [self._digest(split) for split in splits]
         packed = msgspec.msgpack.encode(code)
-        # The result to be replaced may have left its logs in a store of its own.
-        earlier = [Workspace.of(found.manifest.status).run] if found.manifest and found.manifest.status.store else []
         folders = {"": job.output} | {f"_outputs/{name}": output for name, output in job.outputs.items()}
         chain = not old or any(stage.chained for stage in old.stages)  # a run keeps the shape of the one it resumes
         plan = Plan(
             run=self.space.run,
             created=time.time(),
             stages=stages.plan_stages(job.steps, len(splits), stages.default_reducers(size, unsized), chain),
-            limits=limits,
+            limits=_limits(job),
             bundle=xxhash.xxh3_128_hexdigest(packed),
             format=registry.output_format(job.output.format).name,
-            compressions={folder: output.compression for folder, output in folders.items()},
+            outputs=tuple(filter(None, folders)),
             prefix=job.output.prefix,
+            records=tuple(folder for folder, output in folders.items() if output.records),
+            partition_by=job.output.partition_by,
             hosts={index: split.hosts for index, split in enumerate(splits) if split.hosts},
-            baseline=baseline,
-            replaces=tuple(found.ours),
-            leftovers=(*found.runs, *(msgspec.structs.replace(run, output=request.output) for run in earlier)),
+            baseline=admission.baseline,
+            replaces=admission.replaces,
+            merges=admission.merges,
+            leftovers=admission.leftovers,
             on_fleet=request.in_redis is not None,
             command=request.command,
             splits=xxhash.xxh3_64_hexdigest("".join(digests).encode()),
@@ -145,6 +126,15 @@ class _Planner:
         # The store has just answered, so a fault now is one that passes.
         through_store_outage(lambda: self._save(plan, packed, pages, fingerprint, inherited))
         return Prepared(plan, True, self._notices)
+
+    def _go_back(self, earlier: Plan, admission: Admission, fingerprint: Fingerprint) -> Prepared:
+        if not admission.resumed:  # it has committed, and only its tidying is left
+            return Prepared(earlier, is_new=False)
+        job, id = self._job, earlier.run.id
+        same_code = resume.compare(earlier, job, fingerprint, self._request.accept_code_change)
+        if not same_code or (earlier.limits, earlier.run.task_timeout) != (_limits(job), job.task_timeout):
+            raise JobError(f"job {id} is still under way as it was; `redmr cancel {id}` first")
+        return Prepared(earlier, False, [f"going back to job {id}"])
 
     def _digest(self, split: Split) -> str:
         """Pairs in memory are saved anew by each run, so their content stands for their file."""
@@ -220,6 +210,10 @@ class _Planner:
         if inherited:
             space.save_wins(space.inherited, inherited)
         workspace.save(space.plan, plan)
+
+
+def _limits(job: Job) -> Limits:
+    return Limits(max_attempts=job.max_attempts, skip_bad_records=job.skip_bad_records, backups=job.backups)
 
 
 def _packages(job: Job) -> set[str]:

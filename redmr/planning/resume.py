@@ -21,7 +21,7 @@ from redmr.protocol import migrate
 from redmr.protocol.child import Bundle
 from redmr.protocol.ids import StageId
 from redmr.protocol.plan import CHECKPOINT_VERSION, Fingerprint, Plan, Run
-from redmr.protocol.wire import Ended
+from redmr.protocol.wire import Ended, Written
 from redmr.store import workspace
 from redmr.store.workspace import Workspace
 
@@ -109,6 +109,12 @@ def is_same(old: Plan, new: Fingerprint) -> bool:
     return before is not None and before == _comparable(new, old, before)
 
 
+def is_same_job(old: Plan, new: Fingerprint) -> bool:
+    """Whether it had the same settings and read the same files, whatever has become of them and of the code."""
+    before = workspace.load_if_whole(Workspace(old.run).fingerprint, Fingerprint)
+    return bool(before and before.settings == new.settings and before.input.keys() == new.input.keys())
+
+
 def compare(old: Plan, job: Job, new: Fingerprint, accept_code_change: bool) -> bool:
     """Refuse a difference that matters. Returns whether the code is the same too."""
     if old.checkpoint_version > CHECKPOINT_VERSION:
@@ -152,7 +158,7 @@ def inheritance(old: Plan, new: Plan, splits: list[StoredSplit]) -> list[Ended]:
     present = {file.url: file.size for file in store.at(space.root).walk(space.root)}
     wins: defaultdict[StageId, list[Ended]] = defaultdict(list)
     for win in space.saved_wins(space.checkpoint) or space.saved_wins(space.inherited):
-        if all(present.get(space.written(win, file)) == file.bytes for file in win.report.files):
+        if all(_is_whole(space, win, file, present) for file in win.report.files):
             wins[win.attempt.task.stage].append(win)
     before = {stage.id: stage for stage in old.stages}
     splits_are_known = old.checkpoint_version == 1 and _had_these_splits(old, new, splits)
@@ -172,6 +178,14 @@ def inheritance(old: Plan, new: Plan, splits: list[StoredSplit]) -> list[Ended]:
         if len(kept) - count == stage.tasks == was.tasks:
             unchanged.add(stage.id)
     return kept
+
+
+def _is_whole(space: Workspace, win: Ended, file: Written, sizes: dict[str, int]) -> bool:
+    try:
+        parts = space.read_parts(win, file).files
+    except FileNotFoundError:
+        return False
+    return all(sizes.get(f"{space.folder_of(win, file)}/{part.name}") == part.bytes for part in parts)
 
 
 def _had_these_splits(old: Plan, new: Plan, splits: list[StoredSplit]) -> bool:

@@ -7,6 +7,20 @@ from redmr.protocol.ids import TaskId
 from redmr.protocol.wire import Attempt, Ended, Ending, Offer, Outcome, Report, Written
 
 
+class PartFile(Struct, frozen=True, kw_only=True, gc=False):
+    name: str  # among the attempt's work files
+    partition: str = ""
+    bytes: int
+    records: int
+
+
+class PartList(Struct, frozen=True, kw_only=True):
+    """What one task wrote for one output."""
+
+    files: list[PartFile]
+    partition_types: dict[str, str] = {}
+
+
 class SavedFile(Struct, frozen=True, kw_only=True, gc=False):
     folder: str
     name: str
@@ -14,6 +28,7 @@ class SavedFile(Struct, frozen=True, kw_only=True, gc=False):
     records: int
     schema: str
     step: int
+    is_list: bool = False
 
 
 class SavedTask(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):

@@ -76,7 +76,7 @@ class ListInputs:
     """Save the winners that the coming offers are to read."""
 
     name: str
-    files: dict[str, list[ShuffleFile]]  # by stage
+    files: dict[str, list[ShuffleFile]] | list[Ended]  # by stage; or the wins whose parts are written again
 
 
 @dataclass(frozen=True, slots=True)

@@ -70,11 +70,14 @@ class Plan(Struct, frozen=True, kw_only=True):
     limits: Limits
     bundle: str
     format: str
-    compressions: dict[str, str | None]  # by Written.folder
     prefix: str
+    outputs: tuple[str, ...] = ()  # the named outputs' folders
+    records: tuple[str, ...] = ()  # the folders of the outputs with `records: true`; "" for the main one
+    partition_by: tuple[str, ...] = ()
     hosts: dict[int, tuple[str, ...]] = {}  # by split
     baseline: str | None = None  # the run whose result the output held at submit
     replaces: tuple[str, ...] = ()
+    merges: bool = False  # `replace: partitions`, where `replaces` has the files that it may replace
     leftovers: tuple[Run, ...] = ()
     on_fleet: bool = False  # it may be waiting for workers, with nobody to touch its live mark
     command: str | None = None  # how the job was started, for "Debug it:"

@@ -39,8 +39,11 @@ class Attempt(Struct, frozen=True, kw_only=True, gc=False):
         return AttemptId(self.task, self.offer.number, self.token)
 
 
+NO_ROWS = "-"  # in place of a schema's digest
+
+
 class Written(Struct, frozen=True, kw_only=True, array_like=True, gc=False):
-    """A file that an attempt wrote for the output."""
+    """A file that an attempt wrote for the output, or all its parts for one output."""
 
     folder: str  # where it goes: "" for a part, else _outputs/NAME, _skipped or _files
     name: str
@@ -48,6 +51,7 @@ class Written(Struct, frozen=True, kw_only=True, array_like=True, gc=False):
     records: int
     schema: str = ""  # a digest of a table's columns
     step: int  # that wrote it
+    is_list: bool = False  # of several parts. It is in the store, as it can be long and its partitions are user data
 
 
 class Report(Struct, frozen=True, kw_only=True, array_like=True, omit_defaults=True, gc=False):

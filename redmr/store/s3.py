@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any, cast
 
 import aiohttp
@@ -48,6 +49,13 @@ class S3(Remote):
         denied = isinstance(error, PermissionError | boto.NoCredentialsError) or status in (401, 403)
         hint = "; check this machine's AWS credentials and their access to the bucket" if denied else ""
         return StoreError(redact(f"cannot use {url}: {cause.rstrip('.')}{hint}"))
+
+    def children(self, url: str) -> list[str]:
+        """s3fs's own `ls` answers an empty folder by listing the one above it, which may be a whole table."""
+        with suppress(FileNotFoundError), self._using(url):
+            paths = (entry["name"] for entry in sync(self.fs.loop, self.fs._lsdir, url))
+            return sorted({self._url(url, path)[len(url) :].strip("/") for path in paths} - {""})
+        return []
 
     def _get(self, url: str, start: int, end: int | None, **conditions: str) -> tuple[bytes, str]:
         """Content and ETag in one GET. s3fs's own read asks for the size first, and takes no conditions."""

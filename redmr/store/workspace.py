@@ -19,7 +19,7 @@ import msgspec
 from redmr import store
 from redmr.errors import JobError
 from redmr.protocol import migrate
-from redmr.protocol.checkpoint import SavedTask
+from redmr.protocol.checkpoint import PartFile, PartList, SavedTask
 from redmr.protocol.ids import AttemptId
 from redmr.protocol.log import AttemptLog
 from redmr.protocol.plan import Plan, Run
@@ -29,6 +29,7 @@ from redmr.protocol.wire import Ended, ShuffleFile, Written
 T = TypeVar("T")
 
 WORK = "_redmr"
+PART_LIST = "list"
 RUN_ID = re.compile(r"[0-9a-f]{14}")
 
 
@@ -121,13 +122,26 @@ class Workspace:
     def logs(self) -> str:
         return f"{self.scratch}/logs"
 
-    def parts(self, attempt: AttemptId, step: int | None = None) -> str:
-        """Each step that is chained to the task's own has a folder inside."""
-        return f"{self.home}/parts/{attempt}" + ("" if step in (None, attempt.task.step) else f"/step-{step}")
+    def parts(self, attempt: AttemptId) -> str:
+        return f"{self.home}/parts/{attempt}"
 
-    def written(self, win: Ended, file: Written) -> str:
-        folder = self.of_run(win.report.run).parts(win.attempt.id, file.step)
-        return "/".join(filter(None, (folder, file.folder, file.name)))
+    def part_folder(self, attempt: AttemptId, step: int, folder: str) -> str:
+        """Where an attempt writes one step's files for one output. A step other than its own has a folder inside."""
+        return "/".join(
+            filter(None, (self.parts(attempt), "" if step == attempt.task.step else f"step-{step}", folder))
+        )
+
+    def folder_of(self, win: Ended, file: Written) -> str:
+        return self.of_run(win.report.run).part_folder(win.attempt.id, file.step, file.folder)
+
+    def read_parts(self, win: Ended, file: Written) -> PartList:
+        """Raises FileNotFoundError if their list is lost."""
+        if not file.is_list:
+            return PartList(files=[PartFile(name=file.name, bytes=file.bytes, records=file.records)])
+        url = f"{self.folder_of(win, file)}/{PART_LIST}"
+        if not (found := load_if_whole(url, PartList)):
+            raise FileNotFoundError(f"{url} was deleted or damaged")
+        return found
 
     def bundle(self, digest: str) -> str:
         return f"{self.scratch}/code-{digest}"

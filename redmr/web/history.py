@@ -67,7 +67,8 @@ class HistorySummary:
 
     def _add_win(self, win: Ended) -> None:
         task = win.attempt.task
-        phase = next(phase for phase in self._phases if phase.has(task))
+        if not (phase := next((phase for phase in self._phases if phase.has(task)), None)):
+            return  # a rewrite, which is in no plan
         if phase.reads_input:
             self._spread("input", win, win.report.bytes_in)
         if task.kind == "reduce":

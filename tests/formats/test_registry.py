@@ -27,12 +27,13 @@ def test_planning_lines_and_printing_them_import_neither_arrow_nor_numpy(tmp_pat
     script = """
 import sys
 from redmr import Job
-from redmr.formats import printing, registry
+from redmr.formats import pieces, read_back, registry
 from redmr.planning import inputs, splitting
 
 job = Job(input="a.jsonl", output={"path": "out", "format": "parquet"})
 assert len(splitting.make_splits(job, inputs.list_pieces(0, job.input[0], "out"), 10, [])) == 10
-printing.print_part("a.jsonl", 100, registry.output_format_of("a.jsonl"), sys.stdout.buffer, True, False)
+part = read_back.Part(pieces.whole("a.jsonl", "jsonl"), registry.output_format_of("a.jsonl"), "", {}, False)
+part.print(sys.stdout.buffer, None, False)
 assert not {"pyarrow", "numpy"} & set(sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path) == b"1\n" * 50

@@ -31,7 +31,6 @@ def plan_of(steps, splits, max_attempts=4, backups=True, hosts=None, skip_bad_re
         limits=Limits(max_attempts=max_attempts, skip_bad_records=skip_bad_records, backups=backups),
         bundle="",
         format="tsv",
-        compressions={},
         prefix="part",
         hosts=hosts or {},
     )

@@ -62,11 +62,13 @@ def step(store, me, action, *arguments):
             if part not in store.sources:
                 return store, part in store.parts
             return replace(store, parts=store.parts | {part}), True
-        case "exchange", run:
+        case "exchange", run, record:
             if me not in store.staged:
                 return store, False
             none = frozenset()  # the work files leave with the old folder
-            new = Store(frozenset(parts_of(run)), run, None, none, none, store.staged - {me}, none, store.replaced_by_c)
+            new = Store(
+                frozenset(parts_of(run)), run, record, none, none, store.staged - {me}, none, store.replaced_by_c
+            )
             return replace(new, commits=(*store.commits, run), deleted=store.deleted), True
         case "submit", baseline:
             sources = store.sources | set(parts_of("C"))
@@ -95,21 +97,26 @@ def may_commit(run):
 
 
 def by_exchange(run, without):
+    record = yield "read", "record"
+    if record and (record[2] or not (yield "read", "success")):
+        return (yield in_place(run, without))
     yield "stage", "staged"
     yield ("cancel others",)
-    if (yield "read", "record") or ("second look" not in without and not (yield may_commit(run))):
+    if (yield "read", "record") != record or ("second look" not in without and not (yield may_commit(run))):
         return False
-    return (yield "exchange", run)
+    return (yield "exchange", run, record and (record[0] + 100, run, None))
 
 
 def in_place(run, without):
     version, _, pending = (yield "read", "record") or (None, None, None)
+    if version and not pending and not (yield "read", "success"):
+        yield settle(without)
+        return False
     if not pending:
         if not (version := (yield "swap", version, (yield current()), run)):
             return False
     elif pending != run:
-        if (yield "has permit", pending):
-            return None
+        yield "remove", "permits", (pending,)  # it may be taken for dead at any time
         yield settle(without)
         return False
     yield "cancel", "staged"
@@ -161,8 +168,7 @@ def master(run, exchanges, without):
     for _ in range(2):
         if not (yield may_commit(run)):
             break
-        exchanging = exchanges and not (yield "read", "record")
-        if (yield (by_exchange if exchanging else in_place)(run, without)) is not False:
+        if (yield (by_exchange if exchanges else in_place)(run, without)) is not False:
             break
     yield fence((run,), without)
     yield "delete run", run

@@ -32,10 +32,14 @@ class Crash(BaseException):
     pass
 
 
+def cannot_exchange(*_):
+    raise exchange.CannotExchange
+
+
 @pytest.fixture(params=["exchange", "in place", "s3"])
 def root(request, tmp_path, monkeypatch):
     if request.param == "in place":  # as on NFS
-        monkeypatch.setattr(exchange, "_exchange", lambda *_: os.readlink("/"))
+        monkeypatch.setattr(exchange, "exchange", cannot_exchange)
     return request.getfixturevalue("bucket") if request.param == "s3" else str(tmp_path)
 
 
@@ -43,9 +47,11 @@ def root(request, tmp_path, monkeypatch):
 def ready(fork_server, monkeypatch):
     """Runs a job up to its commit, and gives what a master does next. The run then looks dead."""
 
-    def run_tasks(output, value, resume=False, format="tsv"):
-        pairs, target = redmr.Pairs((n, value) for n in range(6)), {"path": output, "format": format}
-        job = redmr.Job(input=pairs, output=target, reducer="sum", reducers=2, split_size="1MB")
+    def run_tasks(output, value, resume=False, pairs=None, **keys):
+        pairs, target = redmr.Pairs(pairs or [(n, value) for n in range(6)]), {"path": output, **keys}
+        job = redmr.Job(
+            input=pairs, output=target, **({} if keys else {"reducer": "sum", "reducers": 2}), split_size="1MB"
+        )
         plan, held = (
             prepare(job, Request(output, overwrite=True, resume=resume), partial(inspect, fork_server)).plan,
             [],
@@ -54,16 +60,18 @@ def ready(fork_server, monkeypatch):
             patch.setattr(Publisher, "publish", lambda self, *arguments: held.extend(arguments) or arguments[-1])
             LocalRun(plan, "/").run()
         store.at(output).remove([Checkpointer(plan.run).space.live])
-        return lambda: (master := Publisher(Checkpointer(plan.run))).finish_if_committed() or master.publish(*held)
+        return lambda: (
+            (master := Publisher(Checkpointer(plan.run))).finish_if_committed(lambda: held[-1]) or master.publish(*held)
+        )
 
     return run_tasks
 
 
-def interrupted(publish, output, step, action):
+def interrupted(publish, output, step, action, check=None):
     """Publish, and do something just before the step-th change to the store. None if there are fewer changes."""
     steps, done = itertools.count(), []
     changes = [(store.at(output), name) for name in ("write", "swap", "move", "remove", "remove_tree")]
-    changes += [(os, "rename"), (exchange, "_exchange"), (shutil, "rmtree")]
+    changes += [(os, "rename"), (exchange, "exchange"), (shutil, "rmtree")]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(store.at(output), "concurrency", 1)
         for owner, name in changes:
@@ -71,7 +79,7 @@ def interrupted(publish, output, step, action):
             def wrapper(*arguments, original=getattr(owner, name), **options):  # noqa: B008
                 if done == [False]:
                     return original(*arguments, **options)
-                assert_whole(output)
+                (check or assert_whole)(output)
                 if next(steps) == step:
                     done.append(False)
                     action()
@@ -182,6 +190,38 @@ def test_of_two_runs_that_are_both_ready_one_commits_wherever_the_first_pauses(r
         assert "_SUCCESS" in names_in(output)
 
 
+@pytest.mark.parametrize("meanwhile", ["crash", "crash, then clean", "clean", "other partitions"])
+def test_replacing_partitions_is_safe_at_every_step(root, ready, meanwhile):
+    def days(output, names, value):
+        pairs = [(0, {"day": name, "value": value}) for name in names]
+        return ready(output, None, pairs=pairs, format="csv", records=True, partition_by="day", replace="partitions")
+
+    def held(output):
+        """Each day's value. Whoever goes by _SUCCESS sees the same, and on a disk no day is ever mixed."""
+        urls = [file.url for file in listing.find(output)]
+        present = {f"{output}/{name}" for name in names_in(output) if name[0] != "_"}
+        assert set(urls) == present or "_SUCCESS" not in names_in(output)
+        assert not exchanges or len({url.split("day=")[1][0] for url in present}) == len(present)
+        return "".join(store.at(url).read(url).decode().split()[1] for url in urls)
+
+    exchanges = store.is_local(root) and exchange.exchange is not cannot_exchange
+    for step in itertools.count():
+        days(output := f"{root}/out{step}", "ab", 1)()
+        publish, rival = days(output, "bc", 2), days(output, "d", 3) if meanwhile == "other partitions" else None
+        action = {"clean": partial(_clean, output, None), "other partitions": rival}.get(meanwhile, crash)
+        try:
+            if not (status := interrupted(publish, output, step, action, check=lambda _: None)):
+                break
+        except Crash:
+            assert held(output) in ("11", "122")
+            status = publish() if meanwhile == "crash" else _clean(output, None) and None
+        assert meanwhile != "crash" or status.state == "succeeded"
+        expected = ["11", "122"] if not status else ["122" if status.state == "succeeded" else "11"]
+        assert held(output).removesuffix("3" if rival else "") in expected and "_SUCCESS" in names_in(output)
+        assert not rival or held(output).endswith("3")
+    assert step > 6
+
+
 @pytest.mark.parametrize(
     "scenario",
     [f"A:{first} {second}" for first in ("exchange", "place") for second in ("clean", "A:place", "B:place", "C:place")]
@@ -189,7 +229,7 @@ def test_of_two_runs_that_are_both_ready_one_commits_wherever_the_first_pauses(r
 )
 def test_the_protocol_is_safe_in_every_interleaving(scenario):
     results, _ = commit_model.explore(scenario)
-    assert {"A", "C"} & results and ("clean" in scenario or "C" in scenario or "old" not in results)
+    assert "A" in results
 
 
 @pytest.mark.parametrize(
@@ -240,11 +280,11 @@ def test_an_exchange_keeps_the_folders_mode_and_all_that_is_not_ours(tmp_path, r
     ready(str(output), 1)()
     real.chmod(0o2750)
     (real / ".keep").write_text("hidden")
-    publish, exchanged = ready(str(output), 2), exchange._exchange
+    publish, exchanged = ready(str(output), 2), exchange.exchange
     (real / "notes").mkdir()
     (real / "notes/during the run").write_text("mine")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(exchange, "_exchange", lambda *both: (real / "at the last moment").touch() or exchanged(*both))
+        patch.setattr(exchange, "exchange", lambda *both: (real / "at the last moment").touch() or exchanged(*both))
         publish()
     kept = {".keep", "notes/during the run", "at the last moment"}
     assert names_in(str(real)) == {"_SUCCESS", *kept, *manifest.read(str(real)).names}

@@ -201,8 +201,8 @@ def fatal(commit, is_the_commit):
             commit(*arguments)
         os.killpg(0, 9)
     return call
-exchange._exchange = fatal(exchange._exchange, lambda *_: True)
-in_place._swap = fatal(in_place._swap, lambda output, version, committed, pending: not pending)
+exchange.exchange = fatal(exchange.exchange, lambda *_: True)
+in_place._swap = fatal(in_place._swap, lambda output, version, committed, pending, *_: not pending)
 main(["run", "--workers", "1", "--overwrite"])
 """
 

@@ -33,7 +33,7 @@ def check_function(key: str, function: Any) -> None:
             raise DataError(f"{key}: `{takes}` must take ({ARGUMENTS[key]}){hint}") from None
 
 
-def call_batch(function: Any, role: str, table: Any, place: str, sink: Sink) -> None:
+def call_batch(function: Any, role: str, table: Any, place: str, sink: Sink, gives_rows: bool) -> None:
     try:
         with effects.current.job_code():
             returned = function(table)
@@ -42,7 +42,7 @@ def call_batch(function: Any, role: str, table: Any, place: str, sink: Sink) -> 
             error.add_note(f"it was given a table, and its columns are {faults.listed(table.column_names)}")
         error.add_note(f"in the {role}, on {place}")
         raise
-    if returned is not None and len(block := tables.to_block(returned, role)):
+    if returned is not None and len(block := (tables.rows_to_block if gives_rows else tables.to_block)(returned, role)):
         sink(block)
 
 

@@ -55,7 +55,9 @@ class BatchMapper(Producer):
         for batch in input.tables():
             if len(batch.table):
                 place = f"{input.path or 'the rows'} from {batch.place}"
-                call_batch(self._function, "batch_mapper", batch.table, place, self._output.sink)
+                call_batch(
+                    self._function, "batch_mapper", batch.table, place, self._output.sink, self._context.gives_rows
+                )
 
 
 class CommandMapper(Producer):

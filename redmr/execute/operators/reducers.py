@@ -79,7 +79,7 @@ class BatchReducer(_Reducer):
             table, (first,) = tables.to_table(block), objects(block.keys[:1])
             place = f"the groups from key {brief(first)}"
             with self._context.meter.doing(USER):
-                call_batch(self._function, "batch_reducer", table, place, self._output.sink)
+                call_batch(self._function, "batch_reducer", table, place, self._output.sink, self._context.gives_rows)
 
 
 class FunctionReducer(_Reducer):

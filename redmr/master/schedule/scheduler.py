@@ -113,13 +113,21 @@ class Scheduler:
             yield Recall()
         opening = [stage for stage in self.state.ready() if not stage.complete and stage not in self._open]
         for stage in opening:
-            files = {str(needed.plan.id): list(map(ShuffleFile.of, needed.wins())) for needed in stage.needs}
-            names = " ".join(f"{id} {file.attempt.token}" for id, listed in files.items() for file in listed)
-            self._open[stage] = hashlib.blake2b(names.encode(), digest_size=6).hexdigest() if files else ""
+            inputs = self._inputs_of(stage)
+            self._open[stage] = inputs.name if inputs else ""
             self._due |= dict.fromkeys(filter(self._needs_attempt, stage.tasks))
-            if files:
-                yield ListInputs(self._open[stage], files)
+            if inputs:
+                yield inputs
         yield from self._discards()
+
+    def _inputs_of(self, stage: StageState) -> ListInputs | None:
+        """A list is named for the wins in it, so two masters that disagree never share one."""
+        is_rewrite = stage.plan.id.kind == "rewrite"
+        wins = self.state.to_rewrite if is_rewrite else [win for needed in stage.needs for win in needed.wins()]
+        files = {str(needed.plan.id): list(map(ShuffleFile.of, needed.wins())) for needed in stage.needs}
+        tokens = " ".join([str(stage.plan.id), *(win.attempt.token for win in wins)])
+        name = hashlib.blake2b(tokens.encode(), digest_size=6).hexdigest()
+        return ListInputs(name, wins if is_rewrite else files) if wins else None
 
     def _discards(self) -> Iterator[Discard]:
         """A stage's files go once every step that reads them is done. Until then, one lost file costs one task."""

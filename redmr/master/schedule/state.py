@@ -4,6 +4,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from redmr.master.schedule import rewrites
 from redmr.master.schedule.retries import RetryState
 from redmr.master.schedule.workers import WorkerHealth
 from redmr.protocol.ids import AttemptId, StageId, TaskId
@@ -67,6 +68,7 @@ class JobState:
             stage.tasks = [Task(planned.id.task(n), stage, _hosts(plan, planned, n)) for n in range(planned.tasks)]
             for needed in stage.needs:
                 needed.readers.append(stage)
+        self.to_rewrite: list[Ended] = []
         self.stages = list(stages.values())  # each after those that it needs
         self.tasks = {task.id: task for stage in self.stages for task in stage.tasks}
         self.running: dict[TaskId, dict[str, Running]] = {}  # by task, then by token
@@ -81,6 +83,7 @@ class JobState:
             task.stage.set_win(task, win)
             self.tally["resumed"] += 1
             self.last_skipper = win if win.report.skipped else self.last_skipper
+        self._add_rewrites()
 
     @property
     def skipped(self) -> int:
@@ -96,7 +99,7 @@ class JobState:
 
     def checkpoint(self) -> list[Ended]:
         """The wins that another run may rest on: none below an unfinished task, which could yet give other data."""
-        return [win for stage in self.ready() for win in stage.wins()]
+        return [win for stage in self.ready() if stage.plan.id.kind != "rewrite" for win in stage.wins()]
 
     def observe(self, running: Iterable[Running]) -> None:
         self.running = {}
@@ -141,6 +144,19 @@ class JobState:
             self.last_skipper = win
         if task.hosts:
             self.tally[self.health.locality(win.attempt.worker, task.hosts)] += 1
+        if task.stage.complete:
+            self._add_rewrites()
+
+    def _add_rewrites(self) -> None:
+        """Once every task has won, none can be undone, so the parts that disagree are known for good."""
+        if self.to_rewrite or not all(stage.complete for stage in self.stages):
+            return
+        if found := rewrites.to_rewrite(win for stage in self.stages for win in stage.wins()):
+            stage = StageState(rewrites.rewrite_stage((each.plan for each in self.stages), len(found)), needs=[])
+            stage.tasks = [Task(stage.plan.id.task(index), stage) for index in range(len(found))]
+            self.to_rewrite = found
+            self.stages.append(stage)
+            self.tasks |= {task.id: task for task in stage.tasks}
 
     def _lose(self, attempts: Iterable[AttemptId]) -> None:
         for attempt in attempts:

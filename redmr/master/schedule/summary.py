@@ -85,7 +85,7 @@ def _unstarted(stage: Stage) -> PhaseStatus:
         step=stage.id.step,
         total=stage.tasks,
         reads_input=stage.id.kind == "map" and stage.split_of(0) is not None,
-        writes_output=stage.sink == "output",
+        writes_output=stage.sink == "output" and stage.id.kind != "rewrite",
     )
 
 

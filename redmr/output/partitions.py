@@ -1,0 +1,114 @@
+"""Replacing some partitions of a table: the merged manifest, and on a local disk the exchange of each one's folder."""
+
+import os
+import secrets
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from redmr import store
+from redmr.errors import JobFailed
+from redmr.output import exchange
+from redmr.output.manifest import Entry, Manifest, PendingCommit
+from redmr.output.placing import place
+from redmr.store.disk import sync_folder
+from redmr.store.workspace import Workspace
+from redmr.system.threads import ahead
+
+
+def merged(own: Manifest, current: Manifest | None, output: str) -> Manifest:
+    """The run's partitions with those that it leaves alone. `own.replaces` has the files that it may replace."""
+    written = own.partitions
+    before = [replace(entry, run=entry.run or current.run) for entry in current.entries] if current else []
+    if current and (current.format, current.partition_by) != (own.format, own.partition_by):
+        raise JobFailed(f"another run committed to {output} first, with another `format` or `partition_by`")
+    allowed = set(own.replaces)
+    if taken := sorted(
+        {entry.partition for entry in before if entry.partition in written and entry.name not in allowed}
+    ):
+        shown = ", ".join(taken[:3]) + (", …" if len(taken) > 3 else "")
+        raise JobFailed(f"the output {output} already holds {shown}; to replace that, add --overwrite")
+    _refuse_foreign_files(output, written, {entry.name for entry in before + own.entries})
+    kept = [entry for entry in before if entry.partition and entry.partition not in written]
+    # What belongs to no partition, such as skipped records, stays for as long as any partition of its run does.
+    runs = {entry.run for entry in kept}
+    kept += [entry for entry in before if not entry.partition and entry.run in runs]
+    entries = sorted(kept + own.entries, key=lambda entry: entry.partition)
+    return replace(
+        own,
+        files=[entry for entry in entries if entry.is_main],
+        extras=[entry for entry in entries if not entry.is_main],
+        replaces=sorted({entry.name for entry in before} - {entry.name for entry in kept}),
+        outputs=list(dict.fromkeys((current.outputs if current else []) + own.outputs)),
+        records=list(dict.fromkeys((current.records if current else []) + own.records)),
+        partition_types=(current.partition_types if current else {}) | own.partition_types,
+    )
+
+
+def _refuse_foreign_files(output: str, partitions: set[str], known: set[str]) -> None:
+    """They would be read along with the new parts. No other partition is listed."""
+    files, ordered = store.at(output), sorted(partitions)
+    for partition, names in zip(
+        ordered, ahead(files.children, (f"{output}/{each}" for each in ordered), files.concurrency)
+    ):
+        for name in names:
+            if not name.startswith((".", "_")) and f"{partition}/{name}" not in known:
+                raise JobFailed(f"{output}/{partition} holds {name}, which redmr did not write; move it away")
+
+
+def without_deleted(table: Manifest, output: str) -> Manifest:
+    """The manifest less the partitions that someone has deleted whole, as one does with old days."""
+    files, ordered = store.at(output), sorted(table.partitions)
+    listed = ahead(files.children, (f"{output}/{each}" for each in ordered), files.concurrency)
+    gone = {partition for partition, names in zip(ordered, listed) if not names}
+    kept = [entry for entry in table.entries if entry.partition not in gone]
+    return replace(
+        table, files=[each for each in kept if each.is_main], extras=[each for each in kept if not each.is_main]
+    )
+
+
+def stage(space: Workspace, pending: PendingCommit, entries: list[Entry]) -> dict[str, str]:
+    """Gather each partition's new parts in a folder of its own. Returns where each waits, relative to the output."""
+    output, root = space.run.output, f"{space.home}/next-{secrets.token_hex(8)}"
+    waiting = {
+        partition: f"{root}/{n}" for n, partition in enumerate(dict.fromkeys(each.partition for each in entries))
+    }
+    place(pending, entries, output, lambda entry: f"{waiting[entry.partition]}/new/{entry.file_name}", exchange.link)
+    for folder in waiting.values():
+        sync_folder(f"{folder}/new")
+    return {partition: folder.removeprefix(f"{output}/") for partition, folder in waiting.items()}
+
+
+def bring_in(output: str, committed: Manifest, waiting: dict[str, str]) -> None:
+    """After the commit, put each waiting folder in its partition's place. Any number of processes may do so at once."""
+    witnesses = {entry.partition: entry.file_name for entry in committed.entries if not entry.run}
+    replaced = set(committed.replaces)
+    for partition, folder in waiting.items():
+        target, holder = f"{output}/{partition}", f"{output}/{folder}"
+        while not _try_to_bring_in(holder, target, witnesses[partition]):
+            pass
+        for name in store.at(holder).children(holder):
+            exchange.rescue(f"{holder}/{name}", target, lambda name: f"{partition}/{name}" in replaced)  # noqa: B023
+
+
+def _try_to_bring_in(holder: str, target: str, witness: str) -> bool:
+    """The folder is first renamed, so that no other process can exchange it too, which would undo this."""
+    if os.path.exists(f"{target}/{witness}") or not (names := store.at(holder).children(holder)):
+        return True
+    own = f"{holder}/{secrets.token_hex(8)}"
+    try:
+        os.rename(f"{holder}/{names[0]}", own)
+        if witness not in os.listdir(own):  # it has been exchanged
+            return True
+        os.makedirs(os.path.dirname(target), exist_ok=True)
+        if not os.path.isdir(target):
+            os.rename(own, target)
+        else:
+            with suppress(PermissionError):
+                exchange.copy_owner_and_mode(target, own)
+            with suppress(exchange.CannotExchange):  # then its files are moved in one by one, as any others are
+                exchange.exchange(own, target)
+    except FileNotFoundError:
+        return False
+    sync_folder(os.path.dirname(target))
+    return True
