@@ -84,7 +84,7 @@ def _clean(output: str, in_redis: contents.Liveness | None) -> str:
         if not in_redis and contents.may_be_queued(space):
             return f"left alone, as job {space.run.id} may be waiting for workers; give --redis to find out"
     commit.clear(output, spaces)
-    done = manifest.read(output)
-    if done and done.status.store:
+    done = commit.read(output)
+    if done and done.run and done.status.store:
         Workspace(Run(id=done.run, output=output, store=done.status.store)).remove()
     return f"removed the work files of {plural(len(spaces), 'job')}"

@@ -4,7 +4,7 @@ from redmr import store
 from redmr.errors import JobError
 from redmr.master.schedule.state import JobState
 from redmr.master.schedule.summary import summarise
-from redmr.output import contents, manifest
+from redmr.output import commit, contents
 from redmr.protocol.plan import Run
 from redmr.protocol.status import Status
 from redmr.store import workspace
@@ -15,7 +15,7 @@ def status_in_store(output: str) -> Status:
     """The status of the latest job that wrote, or is writing, to `output`."""
     runs = [contents.describe(output, run_id) for run_id in workspace.run_ids(output)]
     statuses = [status for run in runs if (status := _unfinished(run))]
-    if done := manifest.read(output):
+    if (done := commit.read(output)) and done.run:
         statuses = [status for status in statuses if status.id != done.run] + [done.status]
     if not statuses:
         raise JobError(f"no job has written to {store.shown(output)}")

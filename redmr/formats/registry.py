@@ -33,6 +33,7 @@ class OutputFormat(NamedTuple):
     row_reader: Callable[[], RowReader] | None = None
     table_writer: Callable[[], TableWriter] | None = None  # for a format that has a schema
     holds_text: bool = False  # its columns have no types
+    has_log: bool = False  # readers follow the table's own log, so a commit is an entry in it
     printer: Callable[[], Printer] | None = None  # without one, `redmr cat` prints a part as it is
 
     @property
@@ -109,14 +110,16 @@ _INPUTS = (
     InputFormat("files", _whole_files, file_is_one_record=True),
     InputFormat("pairs", _pairs, (".pairs",), cutter=_pairs, may_hold_pickles=True),
 )
+_PARQUET = OutputFormat(
+    "parquet", "parquet", compressions=("gzip", "zstd", "snappy"), compressed_inside=True, table_writer=_parquet
+)
 _OUTPUTS = (
     OutputFormat("tsv", "tsv", _tsv),
     OutputFormat("text", "txt", _text),
     OutputFormat("jsonl", "jsonl", _jsonl, row_reader=_jsonl),
     OutputFormat("csv", "csv", table_writer=_csv, holds_text=True),
-    OutputFormat(
-        "parquet", "parquet", compressions=("gzip", "zstd", "snappy"), compressed_inside=True, table_writer=_parquet
-    ),
+    _PARQUET,
+    _PARQUET._replace(name="delta", has_log=True),
     OutputFormat("pairs", "pairs", _pairs, compressions=(), printer=_pairs),
 )
 INPUTS = {format.name: format for format in _INPUTS}

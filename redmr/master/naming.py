@@ -47,7 +47,7 @@ def pending_commit(plan: Plan, wins: list[Ended], status: Status) -> PendingComm
         partition_types={folder: found for folder, found in types.items() if found},
     )
     sources = {entry.name: url.removeprefix(f"{plan.run.output}/") for entry, url in entries.items()}
-    return PendingCommit(manifest=manifest, sources=sources, merges=plan.merges)
+    return PendingCommit(manifest=manifest, sources=sources, merges=plan.merges, is_first=plan.baseline is None)
 
 
 def _final_files(wins: list[Ended]) -> Iterator[tuple[Ended, Written]]:

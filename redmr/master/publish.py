@@ -1,18 +1,20 @@
 """A master's last duty: to commit the job's output, and tidy up."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 from msgspec.structs import replace
 
-from redmr.errors import DataError, JobFailed
+from redmr.errors import DataError, JobError, JobFailed
 from redmr.master.checkpoint import Checkpointer
 from redmr.master.naming import pending_commit
-from redmr.output import commit, manifest
+from redmr.output import commit
 from redmr.output.manifest import PendingCommit
 from redmr.protocol.plan import Plan
 from redmr.protocol.status import Status
 from redmr.protocol.wire import Ended
 from redmr.store.outage import through_store_outage
+from redmr.store.workspace import Workspace
 
 
 class Publisher:
@@ -32,13 +34,14 @@ class Publisher:
             pending = through_store_outage(lambda: _pending(plan, wins, replace(status, state="succeeded")))
             done = through_store_outage(lambda: commit.commit(self._space, pending, plan.baseline, placed))
             return self._tidy(done.status)
-        except (JobFailed, DataError, FileNotFoundError) as error:
+        except (JobFailed, JobError, DataError, FileNotFoundError) as error:
             through_store_outage(lambda: commit.fence(plan.run.output, [self._space]))
             if ending := self.finish_if_committed(lambda: status):  # another master got there first
                 return ending
-            if not plan.merges and commit.current_run(plan.run.output) != plan.baseline:
-                self._checkpointer.close()
-                self._space.remove()
+            with suppress(JobError):  # the output can no longer be read, as `error` says
+                if not plan.merges and commit.current_run(plan.run.output) != plan.baseline:
+                    self._checkpointer.close()
+                    self._space.remove()
             return self._checkpointer.give_up(status.failed(str(error)))
 
     def _tidy(self, status: Status) -> Status:
@@ -51,7 +54,4 @@ class Publisher:
 
 def _pending(plan: Plan, wins: list[Ended], status: Status) -> PendingCommit:
     """That of an earlier master, if there is one: it may have moved the files that a new one would read."""
-    record = manifest.read_record(plan.run.output)[0]
-    if record and record.pending and record.pending.manifest.run == plan.run.id:
-        return record.pending
-    return pending_commit(plan, wins, status)
+    return commit.begun(Workspace(plan.run), plan.format) or pending_commit(plan, wins, status)

@@ -2,7 +2,8 @@
 
 A run needs its permit to commit. A master first stakes its claim, as a folder beside the output or an entry in the
 record, and then looks for the permit. To fence a run is to delete its permit and then cancel its claim: so either the
-master sees no permit, or its claim is seen. tests.output.commit_model.py checks every interleaving.
+master sees no permit, or its claim is seen. tests/output/commit_model.py checks every interleaving.
+A Delta table has a claim of its own kind, in delta/claim.py.
 """
 
 import os
@@ -10,7 +11,9 @@ from contextlib import suppress
 
 from redmr import store
 from redmr.errors import JobFailed
+from redmr.formats.registry import output_format
 from redmr.output import contents, exchange, in_place, manifest, partitions
+from redmr.output.delta import claim, snapshot
 from redmr.output.manifest import Manifest, PendingCommit
 from redmr.output.placing import remove_names
 from redmr.store import drafts
@@ -19,14 +22,32 @@ from redmr.store.workspace import WORK, Workspace
 FENCED = "its work files were deleted, or another run or `redmr clean` took it for dead"
 
 
+def read(output: str) -> Manifest | None:
+    """The committed manifest, or the one that stands for a Delta table."""
+    if found := manifest.read(output):
+        return found
+    table = snapshot.load(output)
+    return table.manifest() if table else None
+
+
 def committed(space: Workspace) -> Manifest | None:
     found = manifest.read(space.run.output)
+    if not found and (table := snapshot.load(space.run.output)) and table.has_committed(space.run.id):
+        return table.manifest()
     return found if found and found.includes(space.run.id) else None
 
 
 def current_run(output: str) -> str | None:
-    found = manifest.read(output)
+    found = read(output)
     return found.run if found else None
+
+
+def begun(space: Workspace, format: str) -> PendingCommit | None:
+    """What an earlier master of the run set out to publish."""
+    if output_format(format).has_log:
+        return claim.pending_of(space)
+    record = manifest.read_record(space.run.output)[0]
+    return record.pending if record and record.pending and record.pending.manifest.run == space.run.id else None
 
 
 def commit(space: Workspace, pending: PendingCommit, baseline: str | None, placed: set[str]) -> Manifest:
@@ -35,6 +56,10 @@ def commit(space: Workspace, pending: PendingCommit, baseline: str | None, place
     After JobFailed, fence the run and ask `committed`: another of its masters may have got through.
     """
     output = space.run.output
+    if output_format(pending.manifest.format).has_log:
+        if not claim.publish(space, pending, placed):
+            raise JobFailed(FENCED)
+        return pending.manifest
 
     def may_commit() -> bool:
         is_open = not committed(space) if pending.merges else current_run(output) == baseline
@@ -66,11 +91,14 @@ def read_settled(folder: str) -> Manifest | None:
         if record and record.committed and record.waiting:
             with suppress(OSError):
                 partitions.bring_in(folder, record.committed, record.waiting)
-    return manifest.read(folder)
+    return read(folder)
 
 
 def fence(output: str, spaces: list[Workspace]) -> None:
     """After this, each of the runs has committed or never will, and only then may its files be deleted."""
+    for space in spaces:
+        if (plan := space.plan_if_whole()) and output_format(plan.format).has_log:
+            claim.revoke(space)
     store.at(output).remove([space.permit for space in spaces])
     exchange.cancel(output)
     in_place.settle(output)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from redmr import settings, store
 from redmr.errors import JobError
 from redmr.output import manifest
+from redmr.output.delta import claim, snapshot
 from redmr.output.manifest import Manifest, PendingCommit
 from redmr.protocol.plan import Run
 from redmr.store import drafts, workspace
@@ -53,6 +54,28 @@ def inspect_table(output: str) -> OutputState:
     if not (found := manifest.read(output)):
         return inspect(output)
     return OutputState(found, found.names, [], [describe(output, run_id) for run_id in workspace.run_ids(output)])
+
+
+def inspect_delta(output: str) -> OutputState:
+    """The log says what the table is, so other files matter only in a folder that has none yet."""
+    if not (store.is_local(output) or output.startswith("s3://")):
+        raise JobError(f"a Delta table can be written to a disk or to s3://, not to {store.shown(output)}")
+    snapshot.require_library()
+    if not snapshot.is_table(output):
+        unlogged = inspect(output)
+        if unlogged.manifest:
+            raise JobError(
+                f"the output {store.shown(output)} holds a result that is not a Delta table; delete it first"
+            )
+    runs = [describe(output, run_id) for run_id in workspace.run_ids(output)]
+    for run in runs:
+        claim.finish_if_begun(Workspace(run))
+    if not (table := snapshot.load(output)):
+        foreign = [name for name in unlogged.foreign if not any(run.id in name for run in unlogged.runs)]
+        return OutputState(None, [], foreign, runs)
+    table.refuse_unwritable()
+    found = table.manifest()
+    return OutputState(found, found.names, [], runs)
 
 
 def is_work_file(name: str) -> bool:

@@ -12,7 +12,7 @@ from contextlib import suppress
 from redmr import store
 from redmr.output import contents, exchange, manifest, partitions
 from redmr.output.manifest import Manifest, PendingCommit, Record
-from redmr.output.placing import place, remove_names
+from redmr.output.placing import move_in, remove_names
 from redmr.protocol.plan import Run
 from redmr.store import drafts
 from redmr.store.workspace import WORK, Workspace
@@ -21,7 +21,7 @@ from redmr.store.workspace import WORK, Workspace
 def publish(
     space: Workspace, pending: PendingCommit, may_commit: Callable[[], bool], placed: set[str]
 ) -> Manifest | None:
-    """One try. `placed` remembers the moves from one to the next, since on S3 each is a copy."""
+    """One try."""
     output, files = space.run.output, store.at(space.run.output)
     record, version = manifest.read_record(output)
     if record and record.pending and record.pending.manifest.run == space.run.id:
@@ -37,19 +37,13 @@ def publish(
         return None
     result, moved, waiting = pending.manifest, pending.manifest.entries, {}
     if pending.merges:
-        result = partitions.merged(pending.manifest, manifest.read(output), output)
+        result = partitions.merged(pending, manifest.read(output), output)
         with suppress(OSError):  # this disk has no hard links
             if store.is_local(output):
                 waiting = partitions.stage(space, pending, [entry for entry in moved if entry.partition])
                 moved = [entry for entry in moved if not entry.partition]
     files.remove([f"{output}/{manifest.NAME}"])
-
-    def move(source: str, target: str) -> None:
-        if target not in placed:
-            files.move(source, target)
-            placed.add(target)
-
-    place(pending, moved, output, lambda entry: f"{output}/{entry.name}", move)
+    move_in(pending, moved, output, placed)
     return result if _swap(output, version, result, None, waiting) else None
 
 

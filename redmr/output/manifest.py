@@ -86,6 +86,7 @@ class PendingCommit(Struct, kw_only=True):
     manifest: Manifest
     sources: dict[str, str]  # where each file is now, by the name that it gets; all relative to the output
     merges: bool = False  # it replaces only its own partitions
+    is_first: bool = False  # the output held no result at submit
 
 
 class Record(Struct, kw_only=True):

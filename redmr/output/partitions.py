@@ -2,6 +2,7 @@
 
 import os
 import secrets
+from collections.abc import Iterable
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -16,18 +17,14 @@ from redmr.store.workspace import Workspace
 from redmr.system.threads import ahead
 
 
-def merged(own: Manifest, current: Manifest | None, output: str) -> Manifest:
-    """The run's partitions with those that it leaves alone. `own.replaces` has the files that it may replace."""
+def merged(pending: PendingCommit, current: Manifest | None, output: str) -> Manifest:
+    """The run's partitions with those that it leaves alone."""
+    own = pending.manifest
     written = own.partitions
     before = [replace(entry, run=entry.run or current.run) for entry in current.entries] if current else []
     if current and (current.format, current.partition_by) != (own.format, own.partition_by):
         raise JobFailed(f"another run committed to {output} first, with another `format` or `partition_by`")
-    allowed = set(own.replaces)
-    if taken := sorted(
-        {entry.partition for entry in before if entry.partition in written and entry.name not in allowed}
-    ):
-        shown = ", ".join(taken[:3]) + (", …" if len(taken) > 3 else "")
-        raise JobFailed(f"the output {output} already holds {shown}; to replace that, add --overwrite")
+    refuse_unless_replaceable(pending, (entry for entry in before if entry.partition in written), output)
     _refuse_foreign_files(output, written, {entry.name for entry in before + own.entries})
     kept = [entry for entry in before if entry.partition and entry.partition not in written]
     # What belongs to no partition, such as skipped records, stays for as long as any partition of its run does.
@@ -35,14 +32,33 @@ def merged(own: Manifest, current: Manifest | None, output: str) -> Manifest:
     kept += [entry for entry in before if not entry.partition and entry.run in runs]
     entries = sorted(kept + own.entries, key=lambda entry: entry.partition)
     return replace(
-        own,
+        with_outputs_of(current, own) if current else own,
         files=[entry for entry in entries if entry.is_main],
         extras=[entry for entry in entries if not entry.is_main],
         replaces=sorted({entry.name for entry in before} - {entry.name for entry in kept}),
-        outputs=list(dict.fromkeys((current.outputs if current else []) + own.outputs)),
-        records=list(dict.fromkeys((current.records if current else []) + own.records)),
-        partition_types=(current.partition_types if current else {}) | own.partition_types,
     )
+
+
+def with_outputs_of(earlier: Manifest, own: Manifest) -> Manifest:
+    return replace(
+        own,
+        outputs=list(dict.fromkeys(earlier.outputs + own.outputs)),
+        records=list(dict.fromkeys(earlier.records + own.records)),
+        partition_types=earlier.partition_types | own.partition_types,
+    )
+
+
+def refuse_unless_replaceable(pending: PendingCommit, entries: Iterable[Entry], output: str) -> None:
+    """With --overwrite a run may replace the files that were there at submit, and without it none."""
+    allowed = set(pending.manifest.replaces)
+    if not (taken := sorted({entry.partition for entry in entries if entry.name not in allowed})):
+        return
+    shown = ", ".join(taken[:3]) + (", …" if len(taken) > 3 else "")
+    if not pending.merges:
+        raise JobFailed(f"another run committed to {output} first")
+    if allowed or pending.is_first:
+        raise JobFailed(f"another run replaced {shown} in {output} meanwhile, so this one has changed nothing")
+    raise JobFailed(f"the output {output} already holds {shown}; to replace that, add --overwrite")
 
 
 def _refuse_foreign_files(output: str, partitions: set[str], known: set[str]) -> None:

@@ -31,5 +31,16 @@ def place(
     list(ahead(place_one, entries, files.concurrency))
 
 
+def move_in(pending: PendingCommit, entries: list[Entry], output: str, placed: set[str]) -> None:
+    """`placed` remembers the moves from one try to the next, since on S3 each is a copy."""
+
+    def move(source: str, target: str) -> None:
+        if target not in placed:
+            store.at(output).move(source, target)
+            placed.add(target)
+
+    place(pending, entries, output, lambda entry: f"{output}/{entry.name}", move)
+
+
 def remove_names(folder: str, names: Iterable[str]) -> None:
     store.at(folder).remove([f"{folder}/{name}" for name in names if ".." not in name.split("/")], folder)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from redmr import store
 from redmr.errors import JobError
+from redmr.formats.registry import output_format
 from redmr.job.model import Output
 from redmr.job.options import StartOptions
 from redmr.output import commit, contents
@@ -50,7 +51,9 @@ class Admission:
     def __init__(self, request: Request, output: Output) -> None:
         self._request, self._output, self._shown = request, output, store.shown(request.output)
         self.merges = output.replace == "partitions"
-        self.found = (contents.inspect_table if self.merges else contents.inspect)(request.output)
+        self._has_log = output_format(output.format).has_log
+        inspect = contents.inspect_table if self.merges else contents.inspect
+        self.found = (contents.inspect_delta if self._has_log else inspect)(request.output)
         self.baseline = self.found.manifest.run if self.found.manifest else None
         self.rivals = self.found.runs  # the earlier runs that this one takes the place of
         self.resumed: Plan | None = None
@@ -102,7 +105,11 @@ class Admission:
     def leftovers(self) -> tuple[Run, ...]:
         """The runs whose files go once this one has committed. The replaced result may have logs in a store."""
         result = None if self.merges else self.found.manifest
-        logs = [Run(id=result.run, output=self._request.output, store=result.status.store)] if result else []
+        logs = (
+            [Run(id=result.run, output=self._request.output, store=result.status.store)]
+            if result and result.run
+            else []
+        )
         return (*self.rivals, *(run for run in logs if run.store))
 
     def _has_committed(self, run: Run) -> bool:
@@ -113,7 +120,9 @@ class Admission:
             return
         option = "--overwrite" if self._request.command else "overwrite=True"
         if self.merges:
-            wanted = self._output.format, list(self._output.partition_by), self._output.records
+            # A Delta table's schema decides which rows fit it.
+            records = "" in result.records if self._has_log else self._output.records
+            wanted = self._output.format, list(self._output.partition_by), records
             if (result.format, result.partition_by, "" in result.records) != wanted:
                 by = f"partitioned by {', '.join(result.partition_by)}" if result.partition_by else "with no partitions"
                 held = f"{result.format} {'records' if '' in result.records else 'pairs'} {by}"

@@ -51,6 +51,9 @@ class Store(Protocol):
         where a store with no conditional write keeps its drafts.
         """
 
+    def write_new(self, url: str, content: bytes, folder: str) -> None:
+        """Try once to create a file, all at once, never in place of one that another program has made meanwhile."""
+
     def move(self, url: str, target: str) -> None:
         """Make a file appear at `target`, all at once. A store that can only copy leaves the original."""
 

@@ -111,6 +111,15 @@ class Disk:
     def swap(self, url: str, content: bytes, expected: str | None, folder: str) -> str | None:
         return drafts.swap(self, url, content, expected, folder)
 
+    def write_new(self, url: str, content: bytes, folder: str) -> None:
+        draft = drafts.new_name(folder)
+        with suppress(FileExistsError, FileNotFoundError):  # the second, if the draft was cancelled
+            self.write(draft, content, durable=True)
+            os.makedirs(os.path.dirname(url), exist_ok=True)
+            os.link(draft, url)
+            sync_folder(os.path.dirname(url))
+        self.remove([draft], os.path.dirname(folder))
+
     def move(self, url: str, target: str) -> None:
         os.stat(url)  # so that a missing file makes no folder
         os.makedirs(os.path.dirname(target), exist_ok=True)

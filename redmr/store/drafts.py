@@ -22,6 +22,10 @@ def versioned(content: bytes) -> tuple[bytes, str]:
     return content, xxhash.xxh3_128_hexdigest(content)
 
 
+def new_name(folder: str) -> str:
+    return f"{folder}/{secrets.token_hex(8)}.staged"
+
+
 def cancel(store: Store, folder: str, sparing: str = "") -> None:
     """Delete the folder's drafts, so that none of them can be moved into place."""
     drafts = {f"{folder}/{name}" for name in store.children(folder) if NAME.fullmatch(name)}
@@ -31,7 +35,7 @@ def cancel(store: Store, folder: str, sparing: str = "") -> None:
 def write_if(store: Store, url: str, content: bytes, folder: str, condition: Callable[[], bool]) -> bool:
     """Each writer deletes the others' drafts before it checks, so of two that race, one fails to move and retries."""
     while True:
-        draft = f"{folder}/{secrets.token_hex(8)}.staged"
+        draft = new_name(folder)
         try:
             store.write(draft, content, durable=True)
             cancel(store, folder, sparing=draft)

@@ -111,6 +111,9 @@ class Remote:
     def swap(self, url: str, content: bytes, expected: str | None, folder: str) -> str | None:
         return drafts.swap(self, url, content, expected, folder)
 
+    def write_new(self, url: str, content: bytes, folder: str) -> None:
+        self.swap(url, content, None, folder)
+
     def move(self, url: str, target: str) -> None:
         # fsspec's `mv` takes names as patterns.
         with self._using(target):

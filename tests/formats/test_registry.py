@@ -11,13 +11,13 @@ from redmr.formats import registry
 def test_a_part_is_recognised_by_its_name_and_read_back_with_each_compression(run, format):
     for compression in ("none", *format.compressions):
         result = run(input=Pairs([("k", "v")]), output={"format": format.name, "compression": compression})
-        assert [registry.output_format_of(url) for url in result.files] == [format]
+        assert [registry.output_format_of(url).extension for url in result.files] == [format.extension]
         assert [value for _, value in result.pairs()] == ["v"]
 
 
 def test_no_two_formats_claim_an_extension():
     read = [extension for format in registry.INPUTS.values() for extension in format.extensions]
-    written = [format.extension for format in registry.OUTPUTS.values()]
+    written = [format.extension for format in registry.OUTPUTS.values() if not format.has_log]
     assert len(set(read)) == len(read)
     assert len(set(written)) == len(written)
 

@@ -70,7 +70,7 @@ def ready(fork_server, monkeypatch):
 def interrupted(publish, output, step, action, check=None):
     """Publish, and do something just before the step-th change to the store. None if there are fewer changes."""
     steps, done = itertools.count(), []
-    changes = [(store.at(output), name) for name in ("write", "swap", "move", "remove", "remove_tree")]
+    changes = [(store.at(output), name) for name in ("write", "write_new", "swap", "move", "remove", "remove_tree")]
     changes += [(os, "rename"), (exchange, "exchange"), (shutil, "rmtree")]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(store.at(output), "concurrency", 1)

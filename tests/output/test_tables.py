@@ -248,7 +248,7 @@ def test_of_two_runs_that_replace_one_partition_the_second_to_commit_fails(proje
     project.paused("map")
     project.run(*daily("a", "quick", "--overwrite", "--local"))
     project.release("map")
-    assert "already holds day=a" in project.finish(waiting, 1).err() and contents(project) == {"a": "quick"}
+    assert "another run replaced day=a" in project.finish(waiting, 1).err() and contents(project) == {"a": "quick"}
 
 
 def test_a_failed_day_can_be_resumed_after_other_days_have_run(project, daily):

@@ -1,0 +1,109 @@
+"""Committing to a Delta table, and fencing a run that may be doing so.
+
+A log entry is created only if its version is free, but that write cannot also depend on the permit. So a master first
+puts the entry in the permit, by compare-and-swap. To fence the run is to try that entry on its behalf and then revoke
+the permit, by compare-and-swap too: the version is now taken either way, and a paused master's write of it must fail.
+An entry is composed from the version just before it, which says whether the run has committed, so none commits twice.
+"""
+
+from contextlib import suppress
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from redmr import store
+from redmr.errors import JobError
+from redmr.output.delta import snapshot
+from redmr.output.delta.snapshot import Snapshot
+from redmr.output.manifest import PendingCommit
+from redmr.output.placing import move_in, remove_names
+from redmr.store.workspace import Workspace
+
+CHECKPOINT_EVERY = 100  # versions, so that readers need not fetch every entry
+
+
+class Claim(Struct, kw_only=True):
+    """The content of a permit, which is empty until the run begins to commit."""
+
+    pending: PendingCommit | None = None
+    version: int = -1  # that `entry` is for
+    entry: str = ""
+    replaced_extras: list[str] = []
+    is_revoked: bool = False
+
+
+def publish(space: Workspace, pending: PendingCommit, placed: set[str]) -> bool:
+    """Returns once the run has committed, or False if it was fenced."""
+    from redmr.output.delta.entry import compose  # it imports Arrow
+
+    output = space.run.output
+    while (held := _read(space)) and not held[0].is_revoked:
+        claim, tag = held
+        if not claim.pending:  # so that all of a run's masters publish the same, and its fence knows what to delete
+            _swap(space, tag, Claim(pending=pending))
+            continue
+        table = _try_entry(space, claim)
+        if table and table.has_committed(space.run.id):
+            if table.version and table.version % CHECKPOINT_EVERY == 0:
+                with suppress(JobError):
+                    table.write_checkpoint()
+            return True
+        if not claim.entry:
+            move_in(claim.pending, claim.pending.manifest.entries, output, placed)
+        entry, extras = compose(output, claim.pending, table)
+        _swap(space, tag, replace(claim, version=_next_version(table), entry=entry, replaced_extras=extras))
+    return False
+
+
+def pending_of(space: Workspace) -> PendingCommit | None:
+    held = _read(space)
+    return held[0].pending if held else None
+
+
+def finish_if_begun(space: Workspace) -> None:
+    """Write the entry of a master that may have died just short of doing so."""
+    if (held := _read(space)) and held[0].entry and not held[0].is_revoked:
+        _try_entry(space, held[0])
+
+
+def revoke(space: Workspace) -> None:
+    """After this the run has committed or never will. What no log entry can name is deleted."""
+    output = space.run.output
+    while (held := _read(space)) and not held[0].is_revoked:
+        finish_if_begun(space)
+        _swap(space, held[1], replace(held[0], is_revoked=True))
+    if not held or not (pending := held[0].pending):
+        return
+    if held[0].entry and (table := snapshot.load(output)) and table.has_committed(space.run.id):
+        remove_names(output, held[0].replaced_extras)
+    else:
+        remove_names(output, pending.sources.values())  # first, so that a late move finds nothing
+        remove_names(output, pending.sources)
+
+
+def _try_entry(space: Workspace, claim: Claim) -> Snapshot | None:
+    """Returns the table once the claim's version is taken, by this entry or another."""
+    output = space.run.output
+    while True:
+        table = snapshot.load(output)
+        if claim.version != _next_version(table):
+            return table
+        url = f"{output}/{snapshot.LOG}/{claim.version:020}.json"
+        store.at(output).write_new(url, claim.entry.encode(), space.root)
+
+
+def _next_version(table: Snapshot | None) -> int:
+    return table.version + 1 if table else 0
+
+
+def _read(space: Workspace) -> tuple[Claim, str] | None:
+    try:
+        content, tag = store.at(space.permit).read_versioned(space.permit)
+    except FileNotFoundError:
+        return None
+    return msgspec.json.decode(content, type=Claim) if content else Claim(), tag
+
+
+def _swap(space: Workspace, tag: str, claim: Claim) -> None:
+    store.at(space.permit).swap(space.permit, msgspec.json.encode(claim), tag, space.root)
