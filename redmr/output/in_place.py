@@ -28,8 +28,12 @@ def publish(
         pending = record.pending  # so that all of a run's masters publish the same
     elif record and (record.pending or (record.committed and not files.stat(f"{output}/{manifest.NAME}"))):
         raise exchange.Busy
-    elif not (version := _swap(output, version, manifest.read(output), pending)):
-        return None
+    else:
+        current = manifest.read(output)
+        if pending.merges and current:  # before the claim, whose undoing deletes the parts that a resume could use
+            partitions.refuse_unless_replaceable(pending, partitions.overlap(pending.manifest, current), output)
+        if not (version := _swap(output, version, current, pending)):
+            return None
     # From here on nobody else exchanges the folder or brings _SUCCESS back.
     exchange.cancel(output)
     drafts.cancel(files, space.root)

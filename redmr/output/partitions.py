@@ -24,7 +24,7 @@ def merged(pending: PendingCommit, current: Manifest | None, output: str) -> Man
     before = [replace(entry, run=entry.run or current.run) for entry in current.entries] if current else []
     if current and (current.format, current.partition_by) != (own.format, own.partition_by):
         raise JobFailed(f"another run committed to {output} first, with another `format` or `partition_by`")
-    refuse_unless_replaceable(pending, (entry for entry in before if entry.partition in written), output)
+    refuse_unless_replaceable(pending, overlap(own, current) if current else (), output)
     _refuse_foreign_files(output, written, {entry.name for entry in before + own.entries})
     kept = [entry for entry in before if entry.partition and entry.partition not in written]
     # What belongs to no partition, such as skipped records, stays for as long as any partition of its run does.
@@ -37,6 +37,12 @@ def merged(pending: PendingCommit, current: Manifest | None, output: str) -> Man
         extras=[entry for entry in entries if not entry.is_main],
         replaces=sorted({entry.name for entry in before} - {entry.name for entry in kept}),
     )
+
+
+def overlap(own: Manifest, current: Manifest) -> list[Entry]:
+    """The files that are now in the run's partitions."""
+    written = own.partitions
+    return [entry for entry in current.entries if entry.partition in written]
 
 
 def with_outputs_of(earlier: Manifest, own: Manifest) -> Manifest:

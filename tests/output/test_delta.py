@@ -79,6 +79,15 @@ def test_a_run_replaces_only_its_partitions_in_another_tools_table(write, root):
     assert rows_in(out) == days(**{"a": 1, "b c/%": 3, "d": 4}) and opened(out).version() == 2
 
 
+def test_a_run_that_lacked_overwrite_is_resumed_with_it_and_keeps_its_work(write, session, out):
+    write(out, days(a=1), **BY_DAY)
+    with pytest.raises(JobFailed, match="add --overwrite"):
+        write(out, days(a=2), **BY_DAY)
+    job = Job(input=Pairs(enumerate(days(a=2))), output={"path": out, **DELTA, **BY_DAY})
+    assert session.run(job, StartOptions(resume=True, overwrite=True), local=True).status.tasks.resumed == 1
+    assert rows_in(out) == days(a=2)
+
+
 def test_types_survive(write, out):
     columns = {str(kind): pa.array([1, None], kind) for kind in ("int8", "int16", "int32", "float32")}
     columns |= {f"uint{bits}": pa.array([2**bits - 1, None], f"uint{bits}") for bits in (8, 16, 32, 64)}

@@ -35,15 +35,18 @@ class Claim(Struct, kw_only=True):
 
 def publish(space: Workspace, pending: PendingCommit, placed: set[str]) -> bool:
     """Returns once the run has committed, or False if it was fenced."""
-    from redmr.output.delta.entry import compose  # it imports Arrow
+    from redmr.output.delta.entry import compose, replaced_files  # it imports Arrow
 
     output = space.run.output
     while (held := _read(space)) and not held[0].is_revoked:
         claim, tag = held
-        if not claim.pending:  # so that all of a run's masters publish the same, and its fence knows what to delete
+        table = _try_entry(space, claim)
+        if not claim.pending:
+            if table:  # a run that is refused now keeps its parts, and can be resumed
+                replaced_files(pending, table)
+            # All of the run's masters now publish the same, and its fence knows what to delete.
             _swap(space, tag, Claim(pending=pending))
             continue
-        table = _try_entry(space, claim)
         if table and table.has_committed(space.run.id):
             if table.version and table.version % CHECKPOINT_EVERY == 0:
                 with suppress(JobError):

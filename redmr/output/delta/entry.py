@@ -34,16 +34,8 @@ _MADE_BY_US = "redmr.ownsSchema"  # a table's setting
 def compose(output: str, pending: PendingCommit, table: Snapshot | None) -> tuple[str, list[str]]:
     """The entry's text, and the extras that it replaces. The run's files must be in place."""
     own, now = pending.manifest, int(time.time() * 1000)
-    if table:
-        table.refuse_unwritable()
-    values = {entry.partition: _partition_values(own, entry.partition) for entry in own.files}
-    written = set(map(snapshot.folder_of, values.values()))
-    before = table.files() if table else {}
-    removed = {path: entry for path, entry in before.items() if not pending.merges or entry.partition in written}
-    partitions.refuse_unless_replaceable(pending, removed.values(), output)
-    if removed and table and table.metadata.configuration.get("delta.appendOnly", "").lower() == "true":
-        raise JobFailed(f"the Delta table {output} is appendOnly, so none of its rows can be replaced")
-    staying = {entry.run for path, entry in before.items() if path not in removed}
+    removed = replaced_files(pending, table) if table else {}
+    staying = {entry.run for path, entry in table.files.items() if path not in removed} if table else set()
     saved = _with_extras(own, table.manifest() if table else None, staying)
     info = {
         "timestamp": now,
@@ -55,11 +47,23 @@ def compose(output: str, pending: PendingCommit, table: Snapshot | None) -> tupl
     actions: list[Action] = [
         {"commitInfo": info},
         {"txn": {"appId": snapshot.transaction_of(own.run), "version": 0}},
-        *_definition(output, own, table, is_alone=not before or not pending.merges, now=now),
+        *_definition(output, own, table, is_alone=not (pending.merges and table and table.files), now=now),
         *({"remove": {"path": path, "deletionTimestamp": now, "dataChange": True}} for path in removed),
-        *(_add(entry, values[entry.partition], now) for entry in own.files),
+        *(_add(entry, _partition_values(own, entry.partition), now) for entry in own.files),
     ]
     return "".join(f"{json.dumps(action)}\n" for action in actions), saved.replaces
+
+
+def replaced_files(pending: PendingCommit, table: Snapshot) -> dict[str, Entry]:
+    """Those that the run removes from the table, by their paths in the log. Raises if it may not."""
+    table.refuse_unwritable()
+    own = pending.manifest
+    written = {snapshot.folder_of(_partition_values(own, folder)) for folder in {each.partition for each in own.files}}
+    removed = {path: entry for path, entry in table.files.items() if not pending.merges or entry.partition in written}
+    partitions.refuse_unless_replaceable(pending, removed.values(), table.output)
+    if removed and table.metadata.configuration.get("delta.appendOnly", "").lower() == "true":
+        raise JobFailed(f"the Delta table {table.output} is appendOnly, so none of its rows can be replaced")
+    return removed
 
 
 def _add(entry: Entry, values: dict[str, Any], now: int) -> Action:

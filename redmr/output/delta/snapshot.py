@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from functools import cached_property
 from importlib.util import find_spec
 from typing import Any
 from urllib.parse import unquote
@@ -81,6 +82,7 @@ class Snapshot:
         with self._reading():
             return self._table.transaction_version(transaction_of(run)) is not None
 
+    @cached_property
     def files(self) -> dict[str, Entry]:
         """By the path that the log has for each."""
         import pyarrow as pa
@@ -115,7 +117,7 @@ class Snapshot:
         last = msgspec.json.decode(saved, type=Manifest) if saved else bare
         schema, columns = pa.schema(self._table.schema().to_arrow()), list(self.metadata.partition_columns)
         types = {"": {name: str(schema.field(name).type) for name in columns}}
-        files = list(self.files().values())
+        files = list(self.files.values())
         return replace(last, files=files, partition_by=columns, partition_types=last.partition_types | types)
 
     def refuse_unwritable(self) -> None:
