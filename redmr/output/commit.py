@@ -96,7 +96,7 @@ def read_settled(folder: str) -> Manifest | None:
 
 def fence(output: str, spaces: list[Workspace]) -> None:
     """After this, each of the runs has committed or never will, and only then may its files be deleted."""
-    for space in spaces:
+    for space in spaces:  # while they have their permits, without which a claim does not count
         if (plan := space.plan_if_whole()) and output_format(plan.format).has_log:
             claim.revoke(space)
     store.at(output).remove([space.permit for space in spaces])

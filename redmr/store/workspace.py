@@ -1,6 +1,6 @@
 """Where a run keeps its work files. Every such name is built here.
 
-<output>/_redmr/<run>/   plan, fingerprint, permit, live, inherited, checkpoint, status, parts/<attempt>/
+<output>/_redmr/<run>/   plan, fingerprint, permit, claim, live, inherited, checkpoint, status, parts/<attempt>/
 <store>/<run>/           code-<digest>, splits/, inputs/, shuffle/<attempt>, logs/<attempt>
 
 Without a store of its own, a run keeps both in the first folder.
@@ -113,6 +113,11 @@ class Workspace:
     def permit(self) -> str:
         """The run can commit only while this exists. It is written once, at submit."""
         return f"{self.home}/permit"
+
+    @property
+    def claim(self) -> str:
+        """The run's entry for a Delta table's log, before it is there."""
+        return f"{self.home}/claim"
 
     @property
     def status(self) -> str:

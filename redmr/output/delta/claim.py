@@ -1,8 +1,8 @@
 """Committing to a Delta table, and fencing a run that may be doing so.
 
 A log entry is created only if its version is free, but that write cannot also depend on the permit. So a master first
-puts the entry in the permit, by compare-and-swap. To fence the run is to try that entry on its behalf and then revoke
-the permit, by compare-and-swap too: the version is now taken either way, and a paused master's write of it must fail.
+puts the entry in the run's claim, by compare-and-swap. To fence the run is to try that entry on its behalf and then
+revoke the claim in the same way: the version is now taken, whoever took it, so a paused master's write of it must fail.
 An entry is composed from the version just before it, which says whether the run has committed, so none commits twice.
 """
 
@@ -24,7 +24,7 @@ CHECKPOINT_EVERY = 100  # versions, so that readers need not fetch every entry
 
 
 class Claim(Struct, kw_only=True):
-    """The content of a permit, which is empty until the run begins to commit."""
+    """How far a run has got with its commit."""
 
     pending: PendingCommit | None = None
     version: int = -1  # that `entry` is for
@@ -100,13 +100,14 @@ def _next_version(table: Snapshot | None) -> int:
     return table.version + 1 if table else 0
 
 
-def _read(space: Workspace) -> tuple[Claim, str] | None:
-    try:
-        content, tag = store.at(space.permit).read_versioned(space.permit)
-    except FileNotFoundError:
-        return None
-    return msgspec.json.decode(content, type=Claim) if content else Claim(), tag
+def _read(space: Workspace) -> tuple[Claim, str | None] | None:
+    """A claim counts only if the permit outlives it, since a paused master can bring back one that was deleted."""
+    claim, tag = Claim(), None
+    with suppress(FileNotFoundError):
+        content, tag = store.at(space.claim).read_versioned(space.claim)
+        claim = msgspec.json.decode(content, type=Claim)
+    return (claim, tag) if space.has_permit() else None
 
 
-def _swap(space: Workspace, tag: str, claim: Claim) -> None:
-    store.at(space.permit).swap(space.permit, msgspec.json.encode(claim), tag, space.root)
+def _swap(space: Workspace, tag: str | None, claim: Claim) -> None:
+    store.at(space.claim).swap(space.claim, msgspec.json.encode(claim), tag, space.root)
