@@ -5,51 +5,72 @@ import os
 import platform
 import shutil
 import subprocess
+from importlib import import_module
 from pathlib import Path
-from statistics import geometric_mean, median
+from statistics import median
 
 import click
 
 from benchmarks import cases, chart, control_plane, paper, storage, takeover
-from benchmarks.cases import Case
-from benchmarks.harness import HERE, NAMES, Bench, Timing
+from benchmarks.harness import HERE, PEERS, Bench, Results, Timing
+from benchmarks.report import faster_than, table, time_of
 
 
-def _table(bench: Bench, chosen: list[Case], scale: float = 1, ours: tuple[str, ...] = ("redmr",)) -> dict:
-    columns = [*ours, *dict.fromkeys(peer for case in chosen for peer in case.peers)]
-    titles = [NAMES.get(who, "redmr.run" if who == "python" else who) for who in columns]
-    print(f"| job | {' | '.join(titles)} | fastest peer ÷ redmr |\n{'|---' * (len(columns) + 2)}|")
-    results = {}
-    for case in chosen:
-        results[case.name] = timings = bench.compare(case, scale, ours)
-        cells = [
-            f"{timings[who].seconds:.2f} s, {timings[who].total / 1e6:,.0f} MB" if who in timings else ""
-            for who in columns
-        ]
-        print(f"| {case.name} | {' | '.join(cells)} | {_ratio(timings):.1f}× |", flush=True)
-    return results
-
-
-def _ratio(timings: dict[str, Timing]) -> float:
-    return min(timing.seconds for who, timing in timings.items() if who in NAMES) / timings["redmr"].seconds
+def _chart(bench: Bench, results: Results) -> None:
+    """Draws the headline jobs, with the peers of every section so far."""
+    for case in cases.HEADLINE:
+        if case.name in results:
+            bench.charted.setdefault(case.name, {}).update(results[case.name])
+    if bench.charted:
+        (bench.work / "speed.svg").write_text(chart.draw(bench.charted))
 
 
 def headline(bench: Bench) -> None:
-    results = _table(bench, cases.HEADLINE + cases.TINY)
-    (bench.work / "speed.svg").write_text(chart.draw(dict(list(results.items())[:4])))
+    results = table(bench, cases.HEADLINE)
+    for rivals in (["spark"], ["dask"], ["ray"], ["spark", "dask", "ray"]):
+        faster_than(results, *rivals)
+    _chart(bench, results)
+
+
+def plain(bench: Bench) -> None:
+    results = table(bench, cases.PLAIN)
+    time_of(results, "duck")
+    faster_than(results, "pool", "daft")
+    _chart(bench, results)
+
+
+def tiny(bench: Bench) -> None:
+    time_of(table(bench, cases.TINY), "dask")
 
 
 def batch(bench: Bench) -> None:
-    ratios = map(_ratio, _table(bench, cases.BATCH).values())
-    print(f"\nBy geometric mean, redmr takes {1 / geometric_mean(ratios):.2f}× DuckDB's time.")
+    time_of(table(bench, cases.BATCH), "duck")
+
+
+def _ordinary(bench: Bench, name: str) -> None:
+    results = table(bench, import_module(f"benchmarks.ordinary.{name}_jobs").JOBS)
+    time_of(results, "duck")
+    time_of(results, "uncompiled")
+
+
+def one_gzip(bench: Bench) -> None:
+    time_of(table(bench, [cases.ONE_GZIP]), "plain files")
+
+
+def combiner(bench: Bench) -> None:
+    time_of(table(bench, [cases.COMBINER]), "built-in sum")
+
+
+def table_copy(bench: Bench) -> None:
+    time_of(table(bench, [cases.TABLE_COPY]), "duck")
 
 
 def wide(bench: Bench) -> None:
-    _table(bench, cases.WIDE, ours=("redmr", "python"))
+    faster_than(table(bench, cases.WIDE, ours=("redmr", "python")), "spark", "dask")
 
 
 def wide_small(bench: Bench) -> None:
-    _table(bench, cases.WIDE, 0.01, ours=("redmr", "python"))
+    faster_than(table(bench, cases.WIDE, 0.01, ours=("redmr", "python")), "spark", "dask")
 
 
 def scaling(bench: Bench) -> None:
@@ -67,18 +88,25 @@ def scaling(bench: Bench) -> None:
     shutil.rmtree(bench.inputs(sort, 10)[0])
 
 
-SECTIONS = [headline, batch, wide, wide_small, scaling, control_plane.task_rate, control_plane.master_at_scale]
-SECTIONS += [storage.on_minio, storage.requests, paper.simulated, paper.slow_worker, takeover.takeover]
+SECTIONS = [headline, plain, tiny, batch, one_gzip, combiner, table_copy, wide, wide_small, scaling]
+SECTIONS += [control_plane.task_rate, control_plane.master_at_scale, storage.on_minio, storage.requests]
+SECTIONS += [paper.simulated, paper.slow_worker, takeover.takeover]
 BY_NAME = {section.__name__: section for section in SECTIONS}
+BY_NAME["ordinary"] = lambda bench: _ordinary(bench, "first")
+
+PROFILING = "Each job stays in WORK/job/, named for its case. To profile one: redmr run WORK/job/grep.yaml --overwrite"
 
 
-@click.command(help=__doc__)
+@click.command(help=__doc__, epilog=PROFILING)
 @click.argument("sections", nargs=-1, type=click.Choice(list(BY_NAME)))
 @click.option("--runs", default=3, show_default=True, help="Of each contender; the median is shown.")
 @click.option("--work", type=click.Path(path_type=Path), default=HERE / "work", help="For up to 40 GB of files.")
 @click.option("--peers", metavar="PYTHON", help="One that has the peers.  [default: a new environment under --work]")
-def main(sections: tuple[str, ...], runs: int, work: Path, peers: str | None) -> None:
-    bench = Bench(work, peers, runs)
+@click.option("--scale", default=1.0, show_default=True, help="Multiplies the size of every case's input.")
+@click.option("--only", metavar="TEXT", multiple=True, help="Run the cases whose name contains this. Repeatable.")
+@click.option("--without", type=click.Choice([*PEERS, "uncompiled"]), multiple=True, help="Leave out. Repeatable.")
+def main(sections: tuple[str, ...], work: Path, **options) -> None:
+    bench = Bench(work.absolute(), **options)
     compileall.compile_dir(HERE.parent / "redmr", quiet=1)  # as installing it would
     print(f"Python {platform.python_version()} on {os.cpu_count()} CPUs")
     for name in sections or BY_NAME:
@@ -86,7 +114,7 @@ def main(sections: tuple[str, ...], runs: int, work: Path, peers: str | None) ->
         BY_NAME[name](bench)
     if bench.has_used_peers:
         script = "import importlib.metadata as m, sys; print(*(f'{name} {m.version(name)}' for name in sys.argv[1:]))"
-        command = [bench.peer_python, "-c", script, "pyspark", "dask", "ray", "duckdb"]
+        command = [bench.peer_python, "-c", script, "pyspark", "dask", "ray", "duckdb", "daft"]
         print(f"\nPeers: {subprocess.check_output(command, text=True).strip()}")
     shutil.rmtree(bench.output, ignore_errors=True)
 

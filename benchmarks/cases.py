@@ -1,48 +1,83 @@
 """What is measured: each case is an input, redmr's job, and the peers that can do the same."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 
 @dataclass(frozen=True)
 class Case:
     name: str
-    data: dict[str, float]  # megabytes, by kind
+    data: dict[str, float]  # megabytes, or TPC-H's scale factor, by kind
     job: dict[str, Any] = field(default_factory=dict)
     peers: tuple[str, ...] = ("spark", "dask")
     idiom: str | None = None  # the peers' own way to do it; without one, they run the job's functions
+    sql: str | None = None  # for DuckDB; $1 and $2 are the inputs, and text has the column `line`
     ordered: bool = False
+    cells: bool = False  # the items of a tuple are compared with the peers' columns
+    floats: bool = False  # compared to three decimal places
+    variants: dict[str, "Case"] = field(default_factory=dict)  # other redmr jobs that must give the same answer
 
 
-TEXT, RECORDS, EVENTS = {"text": 256}, {"records": 1000}, {"events": 400}
+TEXT, RECORDS, EVENTS, LINEITEM = {"text": 256}, {"records": 1000}, {"events": 400}, {"lineitem_parquet": 1}
 AS_TEXT = {"output": {"format": "text"}}
 SORTED = {"reducer": "identity", "partitioner": "range"}
 WORD_COUNT = {"mapper": "wordcount:words", "reducer": "sum"}
+PYTHON_COMBINER = {"mapper": "functions:words", "combiner": "functions:add", "reducer": "functions:add"}
+SHIP_MODES = {"mapper": "tpch_functions:ship_mode", "reducer": "sum"}
+RIVALS = ("duck", "pool", "daft")
+
+SQL = {
+    "wordcount": "select w, count(*) from (select unnest(string_split(line, ' ')) w from $1) group by w order by w",
+    "grep": "select line from $1 where contains(line, 'xyz')",
+    "sort": "select line from $1 order by line[1:10]",
+    "sessions": """select user, 1 + count(*) filter (gap > 1800)
+        from (select user, ts - lag(ts) over (partition by user order by ts) gap from $1)
+        group by user order by user""",
+    "q1": """select l_returnflag, l_linestatus, sum(l_quantity), sum(l_extendedprice),
+        sum(l_extendedprice * (1 - l_discount)), sum(l_extendedprice * (1 - l_discount) * (1 + l_tax)),
+        sum(l_discount), count(*) from $1 where l_shipdate <= date '1998-09-02' group by all order by all""",
+    "q6": """select 'revenue', sum(l_extendedprice * l_discount) from $1 where l_shipdate >= date '1994-01-01'
+        and l_shipdate < date '1995-01-01' and l_discount between 0.05 and 0.07 and l_quantity < 24""",
+    "shipmode": "select l_shipmode, count(*) from $1 group by all order by all",
+}
+
+
+def _known(name: str, data: dict[str, float], job: dict[str, Any], peers: tuple[str, ...], idiom: str, **more) -> Case:
+    return Case(name, data, job, peers, idiom, SQL[idiom], ordered=idiom == "sort", **more)
+
 
 HEADLINE = [
-    Case("word count", TEXT, WORD_COUNT, ("spark", "dask", "ray"), "wordcount"),
-    Case(
+    _known("word count", TEXT, WORD_COUNT, ("spark", "dask", "ray"), "wordcount"),
+    _known(
         "grep",
         RECORDS,
         {"mapper": "grep:matching", "params": {"pattern": "xyz"}, **AS_TEXT},
         ("spark", "dask", "ray"),
         "grep",
     ),
-    Case("sort", RECORDS, {"mapper": "sort:by_prefix", **SORTED, **AS_TEXT}, ("spark", "ray"), "sort", ordered=True),
-    Case("sessions", EVENTS, {"mapper": "sessions:by_user", "reducer": "sessions:count_visits"}, idiom="sessions"),
-    Case(
-        "word count, Python combiner",
-        TEXT,
-        {"mapper": "functions:words", "combiner": "functions:add", "reducer": "functions:add"},
-        idiom="wordcount",
+    _known("sort", RECORDS, {"mapper": "sort:by_prefix", **SORTED, **AS_TEXT}, ("spark", "ray"), "sort"),
+    _known(
+        "sessions",
+        EVENTS,
+        {"mapper": "sessions:by_user", "reducer": "sessions:count_visits"},
+        ("spark", "dask"),
+        "sessions",
     ),
 ]
 
+PLAIN = [
+    *(replace(case, peers=RIVALS) for case in HEADLINE),
+    _known("TPC-H Q1", LINEITEM, {"mapper": "tpch_functions:q1", "reducer": "sum"}, RIVALS, "q1", cells=True),
+    _known("TPC-H Q6", LINEITEM, {"mapper": "tpch_functions:q6", "reducer": "sum"}, RIVALS, "q6", cells=True),
+    _known("count of Parquet", LINEITEM, SHIP_MODES, RIVALS, "shipmode"),
+    _known("count of CSV", {"lineitem_csv": 1}, SHIP_MODES, RIVALS, "shipmode"),
+]
+
 BATCH = [
-    Case("word count", TEXT, {"batch_mapper": "batch_functions:words", "reducer": "count"}, ("duck",), "wordcount"),
-    Case("grep", RECORDS, {"batch_mapper": "batch_functions:matching", **AS_TEXT}, ("duck",), "grep"),
-    Case("sort", RECORDS, {"batch_mapper": "batch_functions:by_prefix", **SORTED, **AS_TEXT}, ("duck",), "sort", True),
-    Case(
+    _known("word count", TEXT, {"batch_mapper": "batch_functions:words", "reducer": "count"}, ("duck",), "wordcount"),
+    _known("grep", RECORDS, {"batch_mapper": "batch_functions:matching", **AS_TEXT}, ("duck",), "grep"),
+    _known("sort", RECORDS, {"batch_mapper": "batch_functions:by_prefix", **SORTED, **AS_TEXT}, ("duck",), "sort"),
+    _known(
         "sessions",
         EVENTS,
         {"batch_mapper": "batch_functions:by_user", "batch_reducer": "batch_functions:count_visits"},
@@ -50,6 +85,21 @@ BATCH = [
         "sessions",
     ),
 ]
+
+_BASELINE = Case("word count", TEXT, WORD_COUNT)
+ONE_GZIP = Case("word count, one gzip", {"one_gzip": 256}, WORD_COUNT, (), variants={"plain files": _BASELINE})
+COMBINER = Case("word count, Python combiner", TEXT, PYTHON_COMBINER, (), variants={"built-in sum": _BASELINE})
+
+TABLE_COPY = Case(
+    "table copy",
+    LINEITEM,
+    {
+        "batch_mapper": "tpch_functions:unchanged",
+        "output": {"format": "parquet", "records": True, "partition_by": ["l_shipmode"]},
+    },
+    ("duck",),
+    sql="copy (from $1) to '$output' (format parquet, partition_by (l_shipmode))",
+)
 
 TINY = [Case("tiny word count", {"text": 0.128}, WORD_COUNT, ("dask",), "wordcount")]
 
@@ -80,7 +130,7 @@ WIDE = [
         {"text": 64},
         {"steps": [_job("words", "sum"), _job("by_count", "sum"), _job("by_digits", "sum")]},
     ),
-    Case("ten PageRank rounds", {"links": 8}, peers=("spark",), idiom="pagerank"),
+    Case("ten PageRank rounds", {"links": 8}, peers=("spark",), idiom="pagerank", floats=True),
     Case(
         "awk mapper",
         {"text": 64},

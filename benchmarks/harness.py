@@ -1,30 +1,32 @@
 """Timing whole processes, and checking that they agree."""
 
-import gzip
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
 
 import psutil
-import xxhash
 
-from benchmarks import data
+from benchmarks import data, outputs
 from benchmarks.cases import Case
 from redmr.system.threads import every
 
 HERE = Path(__file__).parent
 EXAMPLES = HERE.parent / "jobs"
 PEERS = {"spark": "spark.py", "dask": "dask_bag.py", "ray": "ray_data.py", "duck": "duck.py"}
-NAMES = {"spark": "PySpark", "dask": "Dask Bag", "ray": "Ray Data", "duck": "DuckDB"}
-PEER_PACKAGES = ["pyspark", "dask[distributed,dataframe]", "ray[data]", "duckdb"]
+PEERS |= {"pool": "process_pool.py", "daft": "daft_rows.py"}
+NAMES = {"spark": "PySpark", "dask": "Dask Bag", "ray": "Ray Data", "duck": "DuckDB", "pool": "process pool"}
+NAMES |= {"daft": "Daft", "python": "redmr.run", "uncompiled": "compile: false"}
+PEER_PACKAGES = ["pyspark", "dask[distributed,dataframe]", "ray[data]", "duckdb", "daft", "tpchgen-cli"]
+PEER_VARIABLES = {"SPARK_LOCAL_IP": "127.0.0.1", "RAY_USAGE_STATS_ENABLED": "0", "DO_NOT_TRACK": "true"}
 
 
 @dataclass(frozen=True)
@@ -61,55 +63,51 @@ def timed(command: list[str], env: dict[str, str] | None = None, stdout: Path | 
     return Timing(seconds, largest, total)
 
 
-def digest(folder: Path, ordered: bool = False, floats: bool = False) -> tuple[int, int]:
-    """An output's line count, and a checksum of its lines in any order. `ordered` checks a sort as well."""
-    count = checksum = 0
-    last = b""
-    for path in sorted(folder.glob("[!_.]*")):
-        for line in _lines(path):
-            line = line.rstrip(b"\n")
-            if floats:  # sums in another order differ in their last digits; the nudge keeps round numbers off a tie
-                key, value = line.split(b"\t")
-                line = b"%s %.3f" % (key, float(value) + 1e-9)
-            if line != b"key,value":
-                count, checksum = count + 1, checksum + xxhash.xxh3_64_intdigest(line)
-            if ordered and last > (last := line[:10]):
-                sys.exit(f"{path} is out of order")
-    return count, checksum
+Results = dict[str, dict[str, Timing]]  # by case, then by contender
 
 
-def _lines(path: Path):
-    if path.suffix == ".parquet":
-        from pyarrow import parquet
-
-        yield from (f"{row['key']}\t{row['value']}".encode() for row in parquet.read_table(path).to_pylist())
-    else:
-        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
-            yield from file
-
-
+@dataclass
 class Bench:
-    def __init__(self, work: Path, peers: str | None, runs: int) -> None:
-        self.work, self.runs, self._peers = work.absolute(), runs, peers
-        self.has_used_peers = False
+    work: Path
+    peers: str | None
+    runs: int
+    scale: float = 1
+    only: tuple[str, ...] = ()
+    without: tuple[str, ...] = ()
+    has_used_peers: bool = False
+    charted: Results = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
         self.output, self._code = self.work / "out", self.work / "job"
         self._code.mkdir(parents=True, exist_ok=True)
         examples = [EXAMPLES / name / f"{name}.py" for name in ("wordcount", "grep", "sort", "sessions")]
-        for source in (*examples, HERE / "batch_functions.py", HERE / "peers/functions.py"):
+        for source in (*examples, *HERE.glob("*functions.py"), *HERE.glob("ordinary/*functions.py")):
             shutil.copy(source, self._code)
+        shutil.copy(HERE / "peers/functions.py", self._code)
+
+    def chosen(self, cases: list[Case]) -> list[Case]:
+        return [case for case in cases if any(text.lower() in case.name.lower() for text in self.only or [""])]
+
+    def contenders(self, case: Case, ours: tuple[str, ...]) -> list[str]:
+        return [who for who in (*ours, *case.variants, *case.peers) if who not in self.without]
 
     @property
     def peer_python(self) -> str:
         """The peers have an environment of their own, which is made on first use."""
         self.has_used_peers = True
-        python = self._peers or str(self.work / "peers/bin/python")
+        python = self.peers or str(self.work / "peers/bin/python")
         if not os.path.exists(python):
             subprocess.run([sys.executable, "-m", "venv", self.work / "peers"], check=True)
             subprocess.run([python, "-m", "pip", "install", "-q", *PEER_PACKAGES], check=True)
         return python
 
+    def _tpchgen(self) -> str:
+        found = shutil.which("tpchgen-cli") or shutil.which("tpchgen-cli", path=Path(self.peer_python).parent)
+        return found or sys.exit(f"tpchgen-cli is missing. Install it: {self.peer_python} -m pip install tpchgen-cli")
+
     def inputs(self, case: Case, scale: float = 1) -> list[str]:
-        folders = [data.make(self.work / "data", kind, size * scale) for kind, size in case.data.items()]
+        sizes = {kind: size * scale * self.scale for kind, size in case.data.items()}
+        folders = [data.make(self.work / "data", kind, size, self._tpchgen) for kind, size in sizes.items()]
         for folder in folders:  # read once, or whoever goes first would fill the page cache for the others
             for path in folder.iterdir():
                 path.read_bytes()
@@ -117,15 +115,17 @@ class Bench:
 
     def job_file(self, case: Case, inputs: list[str], output: str | None = None) -> str:
         keys = case.job | {"input": inputs, "output": case.job.get("output", {}) | {"path": output or str(self.output)}}
-        (self._code / "job.yaml").write_text(json.dumps(keys))
-        return str(self._code / "job.yaml")
+        path = self._code / f"{re.sub('[^a-z0-9]+', '-', case.name.lower()) or 'job'}.yaml"
+        path.write_text(json.dumps(keys))
+        return str(path)
 
     def once(self, who: str, case: Case, inputs: list[str], *flags: str) -> Timing:
-        """`who` is a peer, "redmr" for the command, or "python" for redmr.run."""
+        """`who` is a peer, "python" for redmr.run, or anything else for redmr's command."""
         shutil.rmtree(self.output, ignore_errors=True)
         if who in PEERS:
-            env = {"PYSPARK_PYTHON": self.peer_python, "SPARK_LOCAL_IP": "127.0.0.1", "RAY_USAGE_STATS_ENABLED": "0"}
-            env["BENCHMARK"] = json.dumps([case.idiom or json.dumps(case.job), str(self.output), *inputs])
+            what = case.sql if who == "duck" else case.idiom or json.dumps(case.job)
+            env = PEER_VARIABLES | {"PYSPARK_PYTHON": self.peer_python}
+            env["BENCHMARK"] = json.dumps([what, str(self.output), *inputs])
             env["PYTHONPATH"] = str(HERE / "peers")
             return timed([self.peer_python, str(HERE / "peers" / PEERS[who])], env)
         if case.idiom == "pagerank":
@@ -133,19 +133,26 @@ class Bench:
             return timed(
                 [sys.executable, str(EXAMPLES / "pagerank/pagerank.py"), *inputs], stdout=self.output / "ranks"
             )
-        start = ["-m", "redmr", "run"] if who == "redmr" else ["-c", "import redmr, sys; redmr.run(sys.argv[1])"]
+        start = ["-c", "import redmr, sys; redmr.run(sys.argv[1])"] if who == "python" else ["-m", "redmr", "run"]
         return timed([sys.executable, *start, self.job_file(case, inputs), *flags])
 
     def compare(self, case: Case, scale: float = 1, ours: tuple[str, ...] = ("redmr",)) -> dict[str, Timing]:
         """Each contender in turn, `runs` times over."""
-        inputs = self.inputs(case, scale)
-        timings: dict[str, list[Timing]] = {who: [] for who in (*ours, *case.peers)}
-        digests = {}
+        jobs = {who: case.variants.get(who, case) for who in self.contenders(case, ours)}
+        inputs = {who: self.inputs(job, scale) for who, job in jobs.items()}
+        timings: dict[str, list[Timing]] = {who: [] for who in jobs}
+        digests, exact = {}, {}
         for number in range(1, self.runs + 1):
-            for who, times in timings.items():
-                times.append(self.once(who, case, inputs))
+            for who, job in jobs.items():
+                timings[who].append(self.once(who, job, inputs[who]))
                 if number == self.runs:  # a run after a long pause is slower, and this way each contender has one
-                    digests[who] = digest(self.output, case.ordered and who in ours, case.idiom == "pagerank")
+                    digests[who] = outputs.digest(self.output, case, case.ordered and who in (*ours, "pool"))
+                    if "uncompiled" in jobs and who not in PEERS:
+                        exact[who] = outputs.exact(self.output)
         if len(set(digests.values())) > 1:
             sys.exit(f"{case.name}: the outputs differ: {digests}")
+        if not digests["redmr"][0]:
+            sys.exit(f"{case.name}: the output is empty, so nothing was checked. Raise --scale.")
+        if exact.get("redmr") != exact.get("uncompiled"):
+            sys.exit(f"{case.name}: the bytes differ with compile: false")
         return {who: Timing.median(times) for who, times in timings.items()}

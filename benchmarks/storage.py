@@ -40,7 +40,7 @@ def _bare_transfer(minio: servers.S3, written: int, read: int) -> float:
 
 def on_minio(bench: Bench) -> None:
     print("| job | on disk | bare transfer | their sum | on MinIO |\n|---|---|---|---|---|")
-    for case in HEADLINE[:4]:
+    for case in bench.chosen(HEADLINE):
         (folder,) = bench.inputs(case)
         with _minio(bench) as minio:
             minio.fs.put(folder, "bench/in", recursive=True)
