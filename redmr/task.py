@@ -18,13 +18,14 @@ from redmr.errors import DataError
 from redmr.system import effects
 from redmr.system.effects import Effects
 
-__all__ = ["attempt", "count", "emit", "file", "id", "input_path", "open", "params", "progress", "testing"]
+__all__ = ["attempt", "count", "emit", "file", "id", "input_path", "open", "params", "partition", "progress", "testing"]
 
 # Plain module attributes, because mappers read them once a record.
 id: str = ""
 attempt: int = 0
 params: dict[str, Any] = {}
 input_path: str | None = None
+partition: dict[str, Any] = {}
 
 
 def count(name: str, amount: int = 1) -> None:
@@ -88,7 +89,9 @@ def progress() -> None:
 
 
 @contextmanager
-def testing(params: Mapping[str, Any] | None = None, input_path: str | None = None) -> Iterator[Effects]:
+def testing(
+    params: Mapping[str, Any] | None = None, input_path: str | None = None, partition: Mapping[str, Any] | None = None
+) -> Iterator[Effects]:
     """Call a job's functions in a unit test. The result has their `counters` and what they `emitted`."""
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -99,6 +102,7 @@ def testing(params: Mapping[str, Any] | None = None, input_path: str | None = No
             attempt=1,
             params=dict(params or {}),
             input_path=input_path,
+            partition=dict(partition or {}),
         ) as to,
     ):
         yield to

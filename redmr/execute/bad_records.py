@@ -152,6 +152,7 @@ class RecordRunner:
         if self._skipped + len(self.new_suspects) > self._allowance:
             tried = number - self._first_of_step + 1
             none_worked = self._skipped - self._skipped_before + len(self.new_suspects) >= tried
+            faults.note_other_format(error, records, index, task.input_path)
             widespread = _lack_the_field(records, index, error) or bool(
                 function and none_worked and _fail_alike(function, records, index, error, failed=tried)
             )
@@ -239,7 +240,7 @@ def _unread(values: list[Any], index: int) -> int:
 
 def _describe(records: Records, index: int) -> tuple[str, str]:
     """Where a record is, and what it holds."""
-    key = records.keys[index]
+    key = (records.positions or records.keys)[index]
     position = f"key {brief(key)}" if records.unit == "key" else f"{records.unit} {key}"
     if task.input_path is None:
         place = f"on {position}"

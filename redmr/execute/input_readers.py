@@ -12,9 +12,9 @@ from redmr.columns import frames
 from redmr.columns.block import Block
 from redmr.errors import DataError
 from redmr.execute.task_context import TaskContext, missing
-from redmr.formats import registry
+from redmr.formats import fields, registry
 from redmr.formats.blocks import block_records, block_table
-from redmr.formats.pieces import Batch, Piece, Records
+from redmr.formats.pieces import Batch, Piece, Records, is_archive
 from redmr.job.model import Input
 from redmr.protocol.wire import ShuffleFile
 from redmr.shuffle.segments import Fetch
@@ -26,6 +26,9 @@ _SMALL_FILE = 2**20
 class InputReader(Protocol):
     @property
     def path(self) -> str | None: ...
+
+    @property
+    def partition(self) -> dict[str, Any]: ...
 
     @property
     def size(self) -> int: ...
@@ -41,8 +44,21 @@ class FileReader:
     input: Input  # the job's entry that lists this file
 
     @property
-    def path(self) -> str:
-        return self.piece.file.url
+    def path(self) -> str | None:
+        return None if self.piece.in_memory else self.piece.file.url
+
+    @property
+    def partition(self) -> dict[str, Any]:
+        return fields.partition_of(self.piece)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether its records are just what its format's module gives."""
+        return not (self.piece.partition or self.input.columns or self.input.key)
+
+    @property
+    def keys_are_positions(self) -> bool:
+        return self.format.keys_are_positions and not self.input.key
 
     @property
     def size(self) -> int:
@@ -53,29 +69,47 @@ class FileReader:
         return registry.input_format(self.piece.format)
 
     def records(self) -> Iterator[Records]:
-        return self._read(lambda: self.format.reader().records(self.piece, self.input))
+        found = self._read(lambda: self.format.reader().records(self.piece, self.input))
+        return found if self.is_plain else fields.shape_records(found, self.piece, self.input)
 
     def tables(self) -> Iterator[Batch]:
-        return self._read(lambda: self.format.reader().tables(self.piece, self.input))
+        found = self._read(lambda: self.format.reader().tables(self.piece, self.input))
+        return found if self.is_plain else fields.shape_tables(found, self.piece, self.input)
+
+    def members(self) -> Iterator["FileReader"]:
+        """A reader for each file of an archive, which must be used before the next is taken."""
+        from redmr.formats import archives
+
+        for member in self._explained(lambda: archives.members(self.piece)):
+            if not self.input.format and (own := registry.input_format_of(member.file.url)) is not self.format:
+                raise DataError(
+                    f"one input has {self.format.name} and {own.name} ({member.file.url}) files; give it a `format`"
+                )
+            yield replace(self, piece=member)
 
     def _read(self, stream: Callable[[], Iterator[Any]]) -> Iterator[Any]:
+        return self._explained(stream)
+
+    def _explained(self, stream: Callable[[], Iterator[Any]]) -> Iterator[Any]:
+        url = self.piece.file.url
         try:
             yield from stream()
         except (FileNotFoundError, PermissionError) as error:
             if self.format is registry.CUSTOM_INPUT:
                 raise
             if isinstance(error, PermissionError):
-                raise DataError(f"cannot read {self.path}: {error.strerror}") from None
-            raise missing(f"{self.path}, which was there when the job was planned") from None
+                raise DataError(f"cannot read {url}: {error.strerror}") from None
+            raise missing(f"{url}, which was there when the job was planned") from None
 
     @property
     def is_small_and_remote(self) -> bool:
-        return self.piece.content is None and self.piece.file.size <= _SMALL_FILE and not store.is_local(self.path)
+        file = self.piece.file
+        return self.piece.content is None and file.size <= _SMALL_FILE and not store.is_local(file.url)
 
     def fetched(self) -> "FileReader":
         if not self.is_small_and_remote:
             return self
-        with store.at(self.path).open(self.piece.file) as stream:
+        with store.at(self.piece.file.url).open(self.piece.file) as stream:
             return replace(self, piece=msgspec.structs.replace(self.piece, content=stream.read()))
 
 
@@ -86,6 +120,10 @@ class StepReader:
     read_frames: Callable[[], Iterable[frames.Frame]]
     size: int
     path = None
+
+    @property
+    def partition(self) -> dict[str, Any]:
+        return {}
 
     def blocks(self) -> Iterator[tuple[Block, int]]:
         return ((frames.decode(frame), len(frame[1])) for frame in self.read_frames())
@@ -104,7 +142,8 @@ def of_map_task(context: TaskContext, index: int) -> list[InputReader]:
 
 
 def fetched_ahead(readers: list[InputReader]) -> Iterator[InputReader]:
-    """Small remote files are asked for several at a time, since each takes a round trip."""
+    """Small remote files are asked for several at a time, since each takes a round trip. An archive gives its members."""
     wanted = sum(isinstance(reader, FileReader) and reader.is_small_and_remote for reader in readers)
     width = min(wanted, settings.S3_CONCURRENCY)
-    return ahead(lambda reader: reader.fetched() if isinstance(reader, FileReader) else reader, readers, width)
+    for reader in ahead(lambda reader: reader.fetched() if isinstance(reader, FileReader) else reader, readers, width):
+        yield from reader.members() if isinstance(reader, FileReader) and is_archive(reader.piece) else [reader]

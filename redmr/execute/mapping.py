@@ -26,10 +26,10 @@ def map_inputs(context: TaskContext, operators: StepOperators, readers: list[Inp
             mapper.open(context, output)
             stack.callback(mapper.close)
         for reader in meter.timed(READ, fetched_ahead(readers)):
-            task.input_path = reader.path
+            task.input_path, task.partition = reader.path, reader.partition
             _mapper_of(reader, operators).process(_MeteredInput(reader, meter))
         output.flush()
-    task.input_path = None
+    task.input_path, task.partition = None, {}
     meter.counters["map.input_bytes"] += meter.bytes_in
 
 
@@ -43,7 +43,7 @@ class _MeteredInput:
 
     def __init__(self, reader: InputReader, meter: Meter) -> None:
         self._reader, self._meter, self.path = reader, meter, reader.path
-        self.keys_are_positions = isinstance(reader, FileReader) and reader.format.keys_are_positions
+        self.keys_are_positions = isinstance(reader, FileReader) and reader.keys_are_positions
 
     def records(self) -> Iterator[Records]:
         return self._counted(self._reader.records())

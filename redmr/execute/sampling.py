@@ -19,6 +19,7 @@ from redmr.execute.mapping import map_inputs
 from redmr.execute.operators.resolve import StepOperators
 from redmr.execute.task_context import TaskContext
 from redmr.formats.compression import compression_of, expansion
+from redmr.formats.pieces import is_archive
 from redmr.formats.streams import splits_at_bytes
 from redmr.protocol.ids import StageId
 from redmr.shuffle.partition import range_bounds
@@ -73,8 +74,8 @@ def _windows(inputs: list[InputReader], count: int, size: int) -> list[InputRead
 
 
 def _can_start_midway(reader: FileReader) -> bool:
-    plain = not compression_of(reader.path) and splits_at_bytes(reader.input.encoding)
-    return plain and reader.format.line_based
+    plain = not compression_of(reader.piece.file.url) and splits_at_bytes(reader.input.encoding)
+    return plain and reader.format.line_based and not is_archive(reader.piece)
 
 
 class _Thinning:

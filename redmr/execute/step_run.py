@@ -69,7 +69,7 @@ class StepRun:
         context.runner.on_skip = outputs.skip
         context.runner.begin_step()
         names = {"id": str(context.task), "attempt": self._attempt.offer.number, "input_path": None}
-        with effects.bound(current, vars(task), params=context.job.params, **names), self._stack:
+        with effects.bound(current, vars(task), params=context.job.params, partition={}, **names), self._stack:
             program.begin_task()
             try:
                 with current.job_code():

@@ -1,6 +1,6 @@
-"""CSV with a header. Values stay strings."""
+"""CSV, and TSV, which is the same with tabs and no quoting. Values stay strings."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import chain
@@ -35,7 +35,7 @@ def _blocks(piece: Piece, options: InputOptions, size: int) -> Iterator[tuple[La
         if piece.end is not None:
             head = b""
             stream.seek(start)
-        last_end = partial(layouts.last_record_end, delimiter=layout.delimiter)
+        last_end = partial(layouts.last_record_end, delimiter=layout.delimiter, quoted=layout.quoted)
         for offset, block in lines.record_blocks(stream, piece, start, head[start:], size, last_end):
             block = block if piece.end is None else block[: piece.end - offset]
             yield layout, offset, line, block
@@ -48,7 +48,7 @@ def cut(piece: Piece, options: InputOptions, size: int) -> list[Piece]:
     starts = [(0, 0)]
     for layout, offset, line, block in _blocks(piece, options, lines.TABLE_BLOCK):
         if offset + len(block) >= starts[-1][0] + size:
-            ends, done = layouts.record_ends(block, layout.delimiter), 0
+            ends, done = layouts.record_ends(block, layout.delimiter, layout.quoted), 0
             while (at := np.searchsorted(ends, max(starts[-1][0] + size - offset, done + 1))) < len(ends):
                 end = int(ends[at]) + (block[ends[at] - 1 : ends[at] + 1] == b"\r\n")
                 line, done = line + layouts.count_lines(block[done:end]), end
@@ -60,7 +60,7 @@ def cut(piece: Piece, options: InputOptions, size: int) -> list[Piece]:
 
 def _spans(block: bytes, layout: Layout) -> tuple[Any, Any]:
     """Where each record starts and ends, leaving out empty lines."""
-    ends = layouts.record_ends(block, layout.delimiter)
+    ends = layouts.record_ends(block, layout.delimiter, layout.quoted)
     if not len(ends) or ends[-1] < len(block):
         ends = np.append(ends, len(block) + 1)
     starts = np.append(0, ends[:-1])
@@ -71,21 +71,22 @@ def _spans(block: bytes, layout: Layout) -> tuple[Any, Any]:
 def _parse(block: bytes, layout: Layout, encoding: str) -> tuple[Any, Any] | None:
     """A block's rows and where they start, or None if it needs the slower `_parse_each`."""
     starts, ends = _spans(block, layout)
-    if not len(starts) or layout.spaced:
+    if not len(starts) or layout.spaced or layouts.has_stray_quotes(block, layout):
         return None
     positions = list(map(str, range(layout.width)))
+    read = [positions[at] for at in layout.wanted] + positions[len(layout.names) :]
     with suppress(pa.ArrowInvalid, UnicodeDecodeError):
         text = block if encoding == "utf-8" else block.decode(encoding).encode()
         table = pyarrow.csv.read_csv(
             pa.BufferReader(b"\n" + text),  # or Arrow would drop a BOM that is a row's own text
             pyarrow.csv.ReadOptions(use_threads=False, block_size=len(text) + 2, column_names=positions),
-            pyarrow.csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=True),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(positions, STRING)),
+            pyarrow.csv.ParseOptions(layout.delimiter, quote_char=layout.quoted and '"', newlines_in_values=True),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(read, STRING), include_columns=read),
         )
-        nameless = table.columns[len(layout.names) :]
+        nameless = table.columns[len(layout.wanted) :]
         if len(table) != len(starts) or ends[-1] == len(block) or any(pc.max(each).as_py() for each in nameless):
             return None
-        table = table.select(range(len(layout.names))).rename_columns(layout.names)
+        table = table.select(range(len(layout.wanted))).rename_columns([layout.names[at] for at in layout.wanted])
         maybe_blank = np.flatnonzero(np.isin(np.frombuffer(block, np.uint8)[starts], (9, 32, ord(layout.delimiter))))
         if blank := [row for row in maybe_blank if layouts.is_blank(block[starts[row] : ends[row]], layout.delimiter)]:
             kept = np.delete(np.arange(len(starts)), blank)
@@ -102,16 +103,11 @@ def _parse_each(layout: Layout, offset: int, line: int, block: bytes, encoding: 
         if layouts.is_blank(record, layout.delimiter):
             continue
         try:
-            row = layouts.fields(record.decode(encoding), layout.delimiter, layout.spaced)
+            row = layouts.fields(record.decode(encoding), layout.delimiter, layout.spaced, layout.quoted)
         except UnicodeDecodeError as error:
             problem = lines.undecodable(error, offset + start, encoding)
         else:
-            if end == len(block) and not len(layouts.record_ends(record + b"\n", layout.delimiter)):
-                problem = "a quote opens a field here and is never closed"
-            elif len(row) < len(layout.names) or any(row[len(layout.names) :]):
-                hint = f"quote any field that holds {layout.delimiter!r} or, {layouts.SKIP_HINT}"
-                hint = hint if len(row) > len(layout.names) else "is the row cut short, or a note among the data?"
-                problem = f"this row has {plural(len(row), 'field')} and the header {len(layout.names)}; {hint}"
+            problem = _problem(record, row, layout, is_last=end == len(block))
         if problem:
             line, counted = line + layouts.count_lines(block[counted:start]), start
             yield good
@@ -122,6 +118,30 @@ def _parse_each(layout: Layout, offset: int, line: int, block: bytes, encoding: 
             good.values.append(dict(zip(layout.names, row)))
     good.size = len(block)
     yield good
+
+
+def _problem(record: bytes, row: list[str], layout: Layout, is_last: bool) -> str | None:
+    if is_last and not len(layouts.record_ends(record + b"\n", layout.delimiter, layout.quoted)):
+        hint = f"; {layouts.TSV_HINT}" if layout.delimiter == "\t" else ""
+        return f"a quote opens a field here and is never closed{hint}"
+    if layouts.has_stray_quotes(record, layout):
+        return f"a quote here encloses other rows, or only part of a field; {layouts.TSV_HINT}"
+    if len(row) >= len(layout.names) and not any(row[len(layout.names) :]):
+        return None
+    if not layout.quoted and b'"' in record:
+        hint = "if quotes enclose fields in this file, use `format: csv`"
+    elif len(row) < len(layout.names):
+        hint = "is the row cut short, or a note among the data?"
+    else:
+        way_out = f"quote any field that holds {layout.delimiter!r}" if layout.quoted else "take tabs out of the fields"
+        hint = f"{way_out} or, {layouts.SKIP_HINT}"
+    return f"this row has {plural(len(row), 'field')} and the header {len(layout.names)}; {hint}"
+
+
+def field_names(piece: Piece, options: InputOptions) -> Iterator[Iterable[str]]:
+    with opened(replace(piece, end=0), options.encoding) as stream:
+        if layout := layouts.read_layout(stream, piece, options)[0]:
+            yield layout.names
 
 
 def records(piece: Piece, options: InputOptions) -> Iterator[Records]:

@@ -12,16 +12,18 @@ from numpy.typing import NDArray
 
 from redmr import settings
 from redmr.errors import DataError, brief
-from redmr.formats import lines
+from redmr.formats import lines, signatures
 from redmr.formats.pieces import Piece
-from redmr.formats.protocols import InputOptions
+from redmr.formats.protocols import InputOptions, wanted_fields
 from redmr.formats.streams import block_encoding
 
 SKIP_HINT = "if a title is above the header, set the input's `skip_rows`"
+TSV_HINT = "if quotes are plain text in this file, use `format: tsv`"
 
 _DELIMITERS = ",;\t|"
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n|\Z)")
 _QUOTED = re.compile(rb'(?:^|(?<=[,;\t|\r\n]))"(?:[^"]|"")*+"')
+_QUOTED_AMONG_TABS = re.compile(rb'"(?<![^\t\r\n]")(?:[^"]++|"")*+"([^\t\r\n]?)')
 _MAX_HEADER = 16 * 2**20
 
 
@@ -33,9 +35,12 @@ class Layout:
     start: int  # the first row's offset
     line: int  # the first row's line number
     spaced: bool  # typed with a space after each delimiter, which is then no part of a value
+    quoted: bool  # otherwise a quote is plain text, as in TSV
+    guessed: bool  # nobody named the delimiter
+    wanted: list[int]  # the positions of the columns to read; never none, as one must count the rows
 
 
-def record_ends(block: bytes, delimiter: str) -> NDArray[np.int64]:
+def record_ends(block: bytes, delimiter: str, quoted: bool = True) -> NDArray[np.int64]:
     """The position after each line end that is outside quotes. The block must start at a record.
 
     Only an odd run of quotes changes anything. At a field's start it opens a quoted field or closes the open one.
@@ -43,7 +48,7 @@ def record_ends(block: bytes, delimiter: str) -> NDArray[np.int64]:
     """
     data = np.frombuffer(block, np.uint8)
     ends = np.flatnonzero((data == 10) | (data == 13) if b"\r" in block else data == 10)
-    if b'"' not in block:
+    if not quoted or b'"' not in block:
         return ends + 1
     quotes = np.flatnonzero(data == 34)
     firsts = np.flatnonzero(np.diff(quotes, prepend=-2) > 1)
@@ -55,10 +60,10 @@ def record_ends(block: bytes, delimiter: str) -> NDArray[np.int64]:
     return ends[~is_open[np.searchsorted(runs, ends)]] + 1  # type: ignore[no-any-return]
 
 
-def last_record_end(block: bytes, delimiter: str) -> int:
+def last_record_end(block: bytes, delimiter: str, quoted: bool = True) -> int:
     # A final carriage return may be half of a line end.
     block = block.removesuffix(b"\r")
-    if b'"' not in block:
+    if not quoted or b'"' not in block:
         return max(block.rfind(b"\n"), block.rfind(b"\r")) + 1
     return int(record_ends(block, delimiter).max(initial=0))
 
@@ -67,9 +72,21 @@ def count_lines(block: bytes) -> int:
     return block.count(b"\n") + (block.count(b"\r") - block.count(b"\r\n") if b"\r" in block else 0)
 
 
-def fields(record: str, delimiter: str, spaced: bool) -> list[str]:
+def fields(record: str, delimiter: str, spaced: bool, quoted: bool = True) -> list[str]:
+    if not quoted:
+        return record.split(delimiter)
     csv.field_size_limit(max(csv.field_size_limit(), settings.MAX_RECORD))
     return next(csv.reader(io.StringIO(record, newline=""), delimiter=delimiter, skipinitialspace=spaced), [])
+
+
+def has_stray_quotes(block: bytes, layout: Layout) -> bool:
+    """Whether tab-separated text seems to have no quoting: text follows a closing quote, or quotes enclose rows."""
+    if layout.delimiter != "\t" or not layout.quoted or b'"' not in block:
+        return False
+    return any(
+        found[1] or (layout.guessed and found[0].partition(b"\n")[2].count(b"\t") >= max(layout.width - 1, 1))
+        for found in _QUOTED_AMONG_TABS.finditer(block)
+    )
 
 
 def is_blank(record: bytes, delimiter: str) -> bool:
@@ -79,8 +96,9 @@ def is_blank(record: bytes, delimiter: str) -> bool:
 def read_layout(stream: BinaryIO, piece: Piece, options: InputOptions) -> tuple[Layout | None, bytes]:
     """The layout, or None for a file with no header, and the bytes that were read to find it."""
     head = stream.read(lines.HEAD)
+    signatures.require_text(head, piece.file.url)
     complete = len(head) < lines.HEAD
-    while not (layout := _layout(head, complete, piece.file.url, options)) and not complete:
+    while not (layout := _layout(head, complete, piece, options)) and not complete:
         if len(head) > _MAX_HEADER:
             raise DataError(f"{piece.file.url}: found no end to the header in {len(head):,} bytes")
         more = stream.read(len(head))
@@ -88,8 +106,9 @@ def read_layout(stream: BinaryIO, piece: Piece, options: InputOptions) -> tuple[
     return layout, head
 
 
-def _layout(head: bytes, complete: bool, url: str, options: InputOptions) -> Layout | None:
-    start, line, delimiter = lines.bom_length(head), 1, options.delimiter
+def _layout(head: bytes, complete: bool, piece: Piece, options: InputOptions) -> Layout | None:
+    quoted = piece.format != "tsv"
+    start, line, delimiter = lines.bom_length(head), 1, options.delimiter if quoted else "\t"
     for found in _LINE.finditer(head, start):
         if line > options.skip_rows:
             if declared := re.fullmatch(rb'"?sep=([ -~\t])"?\s*', found[0]):  # Excel's way to name the delimiter
@@ -99,17 +118,22 @@ def _layout(head: bytes, complete: bool, url: str, options: InputOptions) -> Lay
         start, line = found.end(), line + 1
     else:
         return None
-    where, rest = f"{url}, line {line}", head[start:]
-    delimiter = delimiter or _delimiter(rest, where)
-    ends = record_ends(rest, delimiter)
+    where, rest = f"{piece.file.url}, line {line}", head[start:]
+    guessed = not delimiter
+    delimiter = delimiter or (_delimiter_of_rows(rest, where, options) if options.header else _delimiter(rest, where))
+    ends = record_ends(rest, delimiter, quoted)
     if not complete and (not len(ends) or ends[0] == len(rest)):
         return None
     end = int(ends[0]) if len(ends) else len(rest)
     header = rest[: end + (rest[end - 1 : end + 1] == b"\r\n")]
     bare = _QUOTED.sub(b"x", header)
-    spaced = 0 < bare.count(f"{delimiter} ".encode()) == bare.count(delimiter.encode())
+    spaced = (
+        quoted and not options.header and 0 < bare.count(f"{delimiter} ".encode()) == bare.count(delimiter.encode())
+    )
+    header = b"" if options.header else header
     try:
-        names = [name.strip() for name in fields(header.decode(block_encoding(options)), delimiter, spaced)]
+        found_names = fields(header.decode(block_encoding(options)), delimiter, spaced, quoted)
+        names = list(options.header) or [name.strip() for name in found_names]
     except UnicodeDecodeError as error:
         raise DataError(f"{where}: {lines.undecodable(error, start, options.encoding)}") from None
     width = len(names)
@@ -118,8 +142,25 @@ def _layout(head: bytes, complete: bool, url: str, options: InputOptions) -> Lay
     for name, count in Counter(names).items():
         if count > 1:
             problem = f"the column name {brief(name)} is repeated" if name else f"{count} columns have no name"
-            raise DataError(f"{where}: {problem}; rename them or, {SKIP_HINT}")
-    return Layout(delimiter, names, width, start + len(header), line + count_lines(header), spaced)
+            raise DataError(
+                f"{where}: {problem}; rename them, give a file with no header line a `header` or, {SKIP_HINT}"
+            )
+    if not quoted and width == 1 and not options.header and re.search("[,;|]", names[0]):
+        raise DataError(f"{where}: the header has no tab; if the file is CSV, use `format: csv` or, {SKIP_HINT}")
+    only = set(wanted_fields(options) or names)
+    wanted = [position for position, name in enumerate(names) if name in only] or [0]
+    start, line = start + len(header), line + count_lines(header)
+    return Layout(delimiter, names, width, start, line, spaced, quoted, guessed, wanted)
+
+
+def _delimiter_of_rows(rest: bytes, where: str, options: InputOptions) -> str:
+    """The one that gives the first row as many fields as the input's `header` has names."""
+    row = _QUOTED.sub(b"x", rest[: lines.HEAD]).splitlines()[0]
+    found = [mark for mark in _DELIMITERS if mark.encode() in row and len(options.header) > 1]
+    found = [mark for mark in found if row.count(mark.encode()) == len(options.header) - 1] or found
+    if len(found) > 1:
+        raise DataError(f"{where}: this row has both {' and '.join(map(repr, found))}; set the input's `delimiter`")
+    return found[0] if found else ","
 
 
 def _delimiter(rest: bytes, where: str) -> str:

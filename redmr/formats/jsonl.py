@@ -1,9 +1,13 @@
 """JSON Lines."""
 
 import json
-from collections.abc import Iterator
+from bisect import bisect_left
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from typing import Any, BinaryIO
+from functools import lru_cache
+from itertools import chain
+from typing import Any, BinaryIO, TypedDict
 
 import msgspec
 import numpy as np
@@ -18,7 +22,7 @@ from redmr.columns.tables import ordinary
 from redmr.errors import DataError
 from redmr.formats import cells, lines, text
 from redmr.formats.pieces import Batch, Piece, Records
-from redmr.formats.protocols import InputOptions, OutputOptions, PartWriter
+from redmr.formats.protocols import InputOptions, OutputOptions, PartWriter, wanted_fields
 from redmr.formats.streams import block_encoding
 
 _HEAD = 16 * 2**10  # the bytes of a block from which its schema is guessed
@@ -27,18 +31,25 @@ _EMPTY_CELLS = 2**21  # a block whose table would have more is halved
 _decode = msgspec.json.Decoder().decode
 
 
+@lru_cache
+def _decoder(wanted: tuple[str, ...], kind: Any = Any) -> Callable[[Any], Any]:
+    """One that passes over an object's other fields."""
+    fields = TypedDict("fields", dict.fromkeys(wanted, kind), total=False)  # type: ignore[misc]
+    return msgspec.json.Decoder(fields).decode if wanted else _decode
+
+
 def records(piece: Piece, options: InputOptions) -> Iterator[Records]:
-    return _parsed(text.records(piece, options))
+    return _parsed(text.records(piece, options), wanted_fields(options))
 
 
-def _parsed(decoded: Iterator[Records]) -> Iterator[Records]:
+def _parsed(decoded: Iterator[Records], wanted: tuple[str, ...] = ()) -> Iterator[Records]:
     for found in decoded:
-        yield from [found] if found.problem else _parse(found)
+        yield from [found] if found.problem else _parse(found, _decoder(wanted))
 
 
-def _parse(found: Records) -> Iterator[Records]:
+def _parse(found: Records, decode: Callable[[Any], Any] = _decode) -> Iterator[Records]:
     try:
-        values = list(map(_decode, found.values))
+        values = list(map(decode, found.values))
     except (msgspec.DecodeError, RecursionError):
         yield from _parse_each(found)
     else:
@@ -61,6 +72,7 @@ def _parse_each(found: Records) -> Iterator[Records]:
             offsets, values, originals = [], [], []
             cause = f"{error.msg} at column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
             problem = f"this line is not JSON ({cause}); JSON Lines has one whole value on each line"
+            problem += "; for a file that is one value, use `format: json`" if offset <= len(BOM_UTF8) else ""
             yield Records([offset], [line], problem=problem)
     yield Records(offsets, values, found.size, originals=originals)
 
@@ -72,6 +84,14 @@ def _parse_line(line: str) -> Any:
         return json.loads(line.removeprefix("\ufeff"))
 
 
+def field_names(piece: Piece, options: InputOptions) -> Iterator[Iterable[str]]:
+    return map(names_in, _parsed(text.records(piece, options)))
+
+
+def names_in(found: Records) -> Iterable[str]:
+    return dict.fromkeys(chain.from_iterable(row for row in found.values if type(row) is dict))
+
+
 def tables(piece: Piece, options: InputOptions) -> Iterator[Batch]:
     for offset, block in lines.line_blocks(piece, options, lines.TABLE_BLOCK):
         yield from _batches(piece, options, offset, block)
@@ -79,27 +99,29 @@ def tables(piece: Piece, options: InputOptions) -> Iterator[Batch]:
 
 def _batches(piece: Piece, options: InputOptions, offset: int, block: bytes) -> Iterator[Batch]:
     """Each field name costs a cell in every row, so the names are counted before Arrow parses a block."""
-    utf8 = text.as_utf8(piece, options, offset, block)
-    schema = _schema_of_head(utf8)
-    table = None if schema is None else _arrow_table(utf8, schema)
-    if table is None:
-        rows = _rows(piece, text.decoded(offset, block, block_encoding(options)))
-        empty = sparse.empty_cells(rows)
-        if empty > _EMPTY_CELLS and len(rows) > 1:
-            del rows
-            middle = block.rfind(b"\n", 0, len(block) // 2) + 1 or block.index(b"\n") + 1
-            yield from _batches(piece, options, offset, block[:middle])
-            yield from _batches(piece, options, offset + middle, block[middle:])
+    wanted = wanted_fields(options)
+    utf8 = _with_only(wanted, text.as_utf8(piece, options, offset, block))
+    schema = _schema_of_head(utf8) if utf8 else None
+    if schema is None or (table := _arrow_table(utf8, schema)) is None:
+        found = list(_parsed(text.decoded(offset, block, block_encoding(options)), wanted))
+        rows = _objects(piece, found, wanted).values
+        if not utf8 or sparse.empty_cells(rows) > _EMPTY_CELLS or (table := _arrow_table(utf8)) is None:
+            yield from object_tables(piece, found, wanted)
             return
-        if empty > settings.MAX_EMPTY_CELLS:
-            raise DataError(
-                f"{piece.file.url} at byte {offset}: this line's objects have too many different keys to be a "
-                "table's columns; use a `mapper` in place of the `batch_mapper`"
-            )
-        if (table := _arrow_table(utf8)) is None:
-            names = dict.fromkeys(name for row in rows for name in row)
-            table = pa.table({name: ordinary(to_column([row.get(name) for row in rows]), name) for name in names})
     yield Batch(table, f"byte {offset}", len(block))
+
+
+def _with_only(wanted: tuple[str, ...], block: bytes) -> bytes:
+    """The lines without their other fields, or nothing if one is not a plain object.
+
+    Arrow can ignore the fields that a schema lacks, but would then drop unforeseen ones inside those that it has.
+    """
+    if not wanted:
+        return block
+    with suppress(msgspec.DecodeError, RecursionError):
+        rows = list(map(_decoder(wanted, msgspec.Raw), filter(bytes.strip, block.split(b"\n"))))
+        return msgspec.json.Encoder().encode_lines(rows)
+    return b""
 
 
 def _schema_of_head(block: bytes) -> Any:
@@ -125,7 +147,9 @@ def _arrow_table(block: bytes, schema: Any = None) -> Any:
     with suppress(pa.ArrowException):
         table = parse(schema)
         # Arrow takes text that looks like a time for one, and rounds an integer that is past int64 or among floats.
-        if (as_text := pa.schema(_times_as_text(pa.struct(table.schema)))) != table.schema:
+        # While it infers a type, before version 27, it also loses the nulls that a list starts with.
+        as_text = pa.schema(_times_as_text(pa.struct(table.schema)))
+        if as_text != table.schema or (schema is None and _has_list(pa.struct(as_text))):
             table = parse(as_text)
         # Arrow also takes two objects on one line, or one across two.
         if all(_exact(chunk) for column in table.columns for chunk in column.chunks) and (
@@ -151,15 +175,61 @@ def _times_as_text(kind: Any) -> Any:
     return pa.string() if pa.types.is_timestamp(kind) else kind
 
 
-def _rows(piece: Piece, decoded: Iterator[Records]) -> list[dict[str, Any]]:
-    rows = []
-    for found in _parsed(decoded):
-        for offset, row in zip(found.keys, found.values):
-            if found.problem or not isinstance(row, dict):
-                problem = found.problem or "a batch_mapper needs a JSON object on each line"
-                raise DataError(f"{piece.file.url} at byte {offset}: {problem}")
-            rows.append(row)
-    return rows
+def _has_list(kind: Any) -> bool:
+    return pa.types.is_list(kind) or any(_has_list(kind.field(at).type) for at in range(kind.num_fields))
+
+
+def object_tables(piece: Piece, found: list[Records], wanted: tuple[str, ...]) -> Iterator[Batch]:
+    """Tables of parsed objects, halved while most cells would be empty."""
+    waiting = [_objects(piece, found, wanted)]
+    while waiting and (some := waiting.pop()).keys:
+        keys, rows, place = some.keys, some.values, f"{some.unit} {some.keys[0]}"
+        empty, middle = sparse.empty_cells(rows), len(rows) // 2
+        if empty > _EMPTY_CELLS and middle:
+            halves = (slice(middle, None), slice(middle))
+            waiting += [Records(keys[half], rows[half], some.size // 2, some.unit) for half in halves]
+        elif empty > settings.MAX_EMPTY_CELLS:
+            raise DataError(
+                f"{piece.file.url} at {place}: this record's objects have too many different keys to be a "
+                "table's columns; use a `mapper` in place of the `batch_mapper`"
+            )
+        else:
+            table = pa.table({name: _column(piece, some, name) for name in names_in(some)})
+            yield Batch(
+                table if table.num_columns else pa.table({"": pa.nulls(len(rows))}).select([]), place, some.size
+            )
+
+
+def _objects(piece: Piece, found: list[Records], wanted: tuple[str, ...]) -> Records:
+    joined = Records([], [], sum(some.size for some in found))
+    for some in found:
+        for key, row in zip(some.keys, some.values):
+            if some.problem or not isinstance(row, dict):
+                problem = some.problem or "a batch_mapper needs each record to be a JSON object"
+                raise DataError(f"{piece.file.url} at {some.unit} {key}: {problem}")
+            joined.values.append({name: row[name] for name in wanted if name in row} if wanted else row)
+        joined.keys += some.keys
+        joined.unit = some.unit
+    return joined
+
+
+def _column(piece: Piece, found: Records, name: str) -> Any:
+    items = [row.get(name) for row in found.values]
+
+    def fails(last: int) -> bool:
+        with suppress(DataError):
+            ordinary(to_column(items[: last + 1]), name)
+            return False
+        return True
+
+    try:
+        return ordinary(to_column(items), name)
+    except DataError as error:
+        key = found.keys[bisect_left(range(len(items) - 1), True, key=fails)]
+        raise DataError(
+            f"{piece.file.url} at {found.unit} {key}: {error}; if the batch_mapper does not need that column, "
+            "name those that it does in the input's `columns:`"
+        ) from None
 
 
 def _line_cells(block: Block) -> list[Any]:

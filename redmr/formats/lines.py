@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from redmr import settings
 from redmr.errors import DataError
+from redmr.formats import signatures
 from redmr.formats.pieces import Piece
 from redmr.formats.protocols import InputOptions
 from redmr.formats.streams import opened
@@ -38,6 +39,7 @@ def line_blocks(piece: Piece, options: InputOptions, size: int) -> Iterator[tupl
     """Offsets and blocks of whole lines, each of which ends in a line feed."""
     with opened(piece, options.encoding) as stream:
         head = stream.read(HEAD)
+        signatures.require_text(head, piece.file.url)
         end_mark, start = line_end(head), bom_length(head)
         if piece.end is not None:
             head = b""

@@ -1,6 +1,7 @@
 """Parquet, split by row group."""
 
-from collections.abc import Iterator
+import io
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, BinaryIO
 
@@ -12,10 +13,11 @@ from msgspec.structs import replace
 from redmr import settings
 from redmr.columns.sizes import row_sizes, spans
 from redmr.errors import DataError
-from redmr.formats import lines, row_groups, tabular
-from redmr.formats.pieces import Batch, Piece, Records
-from redmr.formats.protocols import InputOptions, OutputOptions
-from redmr.formats.streams import opened
+from redmr.formats import lines, row_groups, signatures, tabular
+from redmr.formats.compression import compression_of
+from redmr.formats.pieces import Batch, Member, Piece, Records
+from redmr.formats.protocols import InputOptions, OutputOptions, wanted_fields
+from redmr.formats.streams import opened, read_all, stored
 from redmr.protocol.units import show_size
 
 _ROW_GROUP = 32 * 2**20  # in memory; a later job splits the file no finer than this
@@ -23,15 +25,33 @@ _READ_AHEAD = 64 * 2**20  # shared among the columns, each of which has a buffer
 
 
 @contextmanager
+def _seekable(piece: Piece) -> Iterator[BinaryIO]:
+    """A name such as `a.parquet.gz` usually tells how the pages are compressed, but sometimes the whole file is."""
+    with stored(piece) as stream:
+        if isinstance(piece, Member):
+            piece = replace(piece, content=read_all(stream, piece))
+            stream = io.BytesIO(piece.content or b"")
+        if compression_of(piece.file.url) and stream.read(4) != b"PAR1":
+            with opened(piece) as unpacked:
+                stream = io.BytesIO(read_all(unpacked, piece))
+        yield stream
+
+
+@contextmanager
 def _parquet(piece: Piece) -> Iterator[tuple[Any, BinaryIO]]:
-    with opened(piece) as stream:
+    with _seekable(piece) as stream:
         try:
             metadata = pq.read_metadata(stream)
             buffer = min(_READ_AHEAD // max(metadata.num_columns, 1), 8 * 2**20)
-            yield pq.ParquetFile(stream, metadata=metadata, buffer_size=buffer, pre_buffer=False), stream
+            # In nanoseconds, Arrow's default, the INT96 times of Spark and Hive wrap outside the years 1677 to 2262.
+            options = {"buffer_size": buffer, "pre_buffer": False, "coerce_int96_timestamp_unit": "us"}
+            yield pq.ParquetFile(stream, metadata=metadata, **options), stream
         except (pa.ArrowInvalid, OSError) as error:
             if getattr(error, "errno", None):
                 raise
+            stream.seek(0)
+            if not (head := stream.read(lines.HEAD)).startswith(b"PAR1") and (kind := signatures.describe(head)):
+                raise DataError(f"{piece.file.url} is not Parquet: it is {kind}") from None
             raise DataError(f"{piece.file.url} is truncated, or is not Parquet: {error}") from None
 
 
@@ -54,18 +74,22 @@ def cut(piece: Piece, options: InputOptions, size: int) -> list[Piece]:
     return [replace(piece, start=start, end=end) for start, end in zip(starts, [*starts[1:], piece.size])]
 
 
-def _batches(piece: Piece, size: int) -> Iterator[tuple[int, Any, int]]:
+def _batches(piece: Piece, size: int, columns: Sequence[str] = ()) -> Iterator[tuple[int, Any, int]]:
     if not piece.file.size:
         return
-    with _parquet(piece) as (file, stream):
+    with _parquet(replace(piece, start=0, end=0) if columns else piece) as (file, stream):  # no reading ahead
         if len(set(names := file.schema_arrow.names)) < len(names):
             raise DataError(f"{piece.file.url} has a repeated column name: {', '.join(names)}")
+        chosen = row_groups.stored_columns(file, columns)
         for number, first, position, group in _row_groups(piece, metadata := file.metadata):
             if not piece.start <= position < piece.start + piece.size:
                 continue
-            if group.num_rows == 1 and group.total_byte_size > settings.MAX_RECORD:
+            if (
+                group.num_rows == 1
+                and sum(group.column(at).total_uncompressed_size for at in chosen) > settings.MAX_RECORD
+            ):
                 raise _too_large(piece, first)
-            for read in row_groups.read(file, stream, number, size):
+            for read in row_groups.read(file, stream, number, size, chosen):
                 for batch in _by_size(read, size, piece, first):
                     yield first, pa.Table.from_batches([batch]), piece.file.size * len(batch) // metadata.num_rows
                     first += len(batch)
@@ -94,12 +118,19 @@ def _too_large(piece: Piece, row: int) -> DataError:
 
 
 def records(piece: Piece, options: InputOptions) -> Iterator[Records]:
-    for first, table, size in _batches(piece, lines.RECORD_BLOCK):
+    for first, table, size in _batches(piece, lines.RECORD_BLOCK, wanted_fields(options)):
         yield Records(list(range(first, first + len(table))), tabular.rows(table), size, "row")
 
 
 def tables(piece: Piece, options: InputOptions) -> Iterator[Batch]:
-    return (Batch(table, f"row {first}", size) for first, table, size in _batches(piece, lines.TABLE_BLOCK))
+    for first, table, size in _batches(piece, lines.TABLE_BLOCK, wanted_fields(options)):
+        yield Batch(table, f"row {first}", size)
+
+
+def field_names(piece: Piece, options: InputOptions) -> Iterator[Iterable[str]]:
+    if piece.file.size:
+        with _parquet(replace(piece, end=0)) as (file, _):
+            yield file.schema_arrow.names
 
 
 def write_tables(file: BinaryIO, schema: Any, tables: Iterator[Any], options: OutputOptions) -> None:

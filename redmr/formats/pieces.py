@@ -1,16 +1,22 @@
 """What a reader takes and gives. A piece is the part of one file that belongs to a split."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, BinaryIO
 
 from msgspec import Struct
 
 from redmr import store
 from redmr.errors import DataError
+from redmr.formats.compression import extension_of
 from redmr.store import File
 
 SPLITS_PER_PAGE = 500  # of the plan's list of splits; a worker reads the page that it needs
+
+_ARCHIVES = (".zip", ".tar", ".tgz", ".tbz2", ".txz")
+
+PartitionField = tuple[str, str | None, str | None]  # its name, its text and, if it is known, its type
 
 
 class Piece(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
@@ -21,10 +27,19 @@ class Piece(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     end: int | None = None  # None for the whole file
     first: int = 0  # the number of its first line or row, where the format needs one
     content: bytes | None = None  # a custom reader's pickled split, or a small file fetched ahead
+    partition: tuple[PartitionField, ...] = ()
+    schema: bytes | None = None  # of the Delta table that it belongs to, as Arrow stores one
+    in_memory: bool = False  # the file is only redmr's copy of what the job was given
 
     @property
     def size(self) -> int:
         return (self.file.size if self.end is None else self.end) - self.start
+
+
+class Member(Piece, frozen=True, kw_only=True):
+    """A file in an archive that is being read. It is never stored."""
+
+    open: Callable[[], AbstractContextManager[BinaryIO]]
 
 
 class StoredSplit(Struct, frozen=True, array_like=True, gc=False):
@@ -42,6 +57,7 @@ class Records:
     unit: str = "byte"  # what the keys count, for messages
     originals: Sequence[Any] | None = None  # what to show of a record, if not its value
     problem: str | None = None  # why the one record here could not be read
+    positions: list[Any] | None = None  # for messages, if the input's `key` has taken their place
 
 
 @dataclass(slots=True)
@@ -51,6 +67,16 @@ class Batch:
     table: Any
     place: str  # where it starts, for messages
     size: int  # the bytes of input that it came from
+
+
+def archive_suffix(url: str) -> str:
+    """Empty for any other file."""
+    return suffix if (suffix := extension_of(url)) in _ARCHIVES else ""
+
+
+def is_archive(piece: Piece) -> bool:
+    """The path of the user's own reader is that reader's to understand."""
+    return bool(piece.file.size and archive_suffix(piece.file.url)) and not isinstance(piece, Member)
 
 
 def whole(url: str, format: str) -> Piece:

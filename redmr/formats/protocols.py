@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, BinaryIO, Protocol
 
 if TYPE_CHECKING:  # loading a job file must not import Arrow
@@ -35,6 +35,15 @@ class InputOptions(Protocol):
     def key(self) -> str | tuple[str, ...] | None: ...
 
 
+def key_fields(options: InputOptions) -> tuple[str, ...]:
+    return (options.key,) if isinstance(options.key, str) else options.key or ()
+
+
+def wanted_fields(options: InputOptions) -> tuple[str, ...]:
+    """The fields that a reader must give, if it has them; empty for all. It may give others, in any order."""
+    return options.columns and tuple(dict.fromkeys(options.columns + key_fields(options)))
+
+
 class OutputOptions(Protocol):
     """The keys of a job's output that say how to write it."""
 
@@ -63,6 +72,11 @@ class Reader(Protocol):
 
     def tables(self, piece: Piece, options: InputOptions) -> Iterator[Batch]:
         """The piece as Arrow columns, for a batch mapper."""
+
+
+class FieldReader(Reader, Protocol):
+    def field_names(self, piece: Piece, options: InputOptions) -> Iterator[Iterable[str]]:
+        """The names of a whole file's fields, some at a time if the file must be read to find them."""
 
 
 class Cutter(Protocol):

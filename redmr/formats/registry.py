@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 from redmr.formats.compression import CODECS, extension_of
-from redmr.formats.protocols import Cutter, Printer, Reader, RowReader, TableWriter, Writer
+from redmr.formats.protocols import Cutter, FieldReader, Printer, Reader, RowReader, TableWriter, Writer
 
 
 class InputFormat(NamedTuple):
@@ -18,7 +18,9 @@ class InputFormat(NamedTuple):
     cutter: Callable[[], Cutter] | None = None  # for other formats that can be split
     file_is_one_record: bool = False
     compressed_inside: bool = False  # its records are much larger than its files
-    takes_delimiter: bool = False  # and `skip_rows`
+    takes_delimiter: bool = False
+    has_header: bool = False  # so it takes `header` and `skip_rows`
+    fields: Callable[[], FieldReader] | None = None  # if its records have any, so that it takes `columns` and `key`
     keys_are_positions: bool = False  # offsets or row numbers, which a command is not given
     may_hold_pickles: bool = False  # so it is read only if the job names it
 
@@ -48,10 +50,10 @@ class _ReaderAndWriter(Reader, Writer, Protocol): ...
 class _BlockFormat(Reader, Writer, Cutter, Printer, Protocol): ...
 
 
-class _TableFormat(Reader, Cutter, TableWriter, Protocol): ...
+class _TableFormat(FieldReader, Cutter, TableWriter, Protocol): ...
 
 
-class _RowFormat(Reader, Writer, RowReader, Protocol): ...
+class _RowFormat(FieldReader, Writer, RowReader, Protocol): ...
 
 
 def _text() -> _ReaderAndWriter:
@@ -84,6 +86,18 @@ def _parquet() -> _TableFormat:
     return parquet
 
 
+def _json() -> FieldReader:
+    from redmr.formats import json_file
+
+    return json_file
+
+
+def _delta_files() -> FieldReader:
+    from redmr.formats import delta_files
+
+    return delta_files
+
+
 def _whole_files() -> Reader:
     from redmr.formats import whole_files
 
@@ -104,9 +118,24 @@ def _custom() -> _ReaderAndWriter:
 
 _INPUTS = (
     InputFormat("text", _text, line_based=True, keys_are_positions=True),
-    InputFormat("jsonl", _jsonl, (".jsonl", ".ndjson"), line_based=True, keys_are_positions=True),
-    InputFormat("csv", _csv, (".csv",), cutter=_csv, takes_delimiter=True, keys_are_positions=True),
-    InputFormat("parquet", _parquet, (".parquet",), cutter=_parquet, compressed_inside=True, keys_are_positions=True),
+    InputFormat("jsonl", _jsonl, (".jsonl", ".ndjson"), line_based=True, fields=_jsonl, keys_are_positions=True),
+    InputFormat("json", _json, fields=_json, keys_are_positions=True),
+    InputFormat(
+        "csv", _csv, (".csv",), cutter=_csv, takes_delimiter=True, has_header=True, fields=_csv, keys_are_positions=True
+    ),
+    InputFormat("tsv", _csv, cutter=_csv, has_header=True, fields=_csv, keys_are_positions=True),
+    InputFormat(
+        "parquet",
+        _parquet,
+        (".parquet",),
+        cutter=_parquet,
+        compressed_inside=True,
+        fields=_parquet,
+        keys_are_positions=True,
+    ),
+    InputFormat(
+        "delta", _delta_files, cutter=_parquet, compressed_inside=True, fields=_delta_files, keys_are_positions=True
+    ),
     InputFormat("files", _whole_files, file_is_one_record=True),
     InputFormat("pairs", _pairs, (".pairs",), cutter=_pairs, may_hold_pickles=True),
 )
@@ -132,10 +161,6 @@ CUSTOM_OUTPUT = OutputFormat("custom", None, _custom, writes_at_end=True)
 DEFAULT_INPUT = "text"
 DEFAULT_OUTPUT = "tsv"
 LOSSLESS = "pairs"  # keeps every type, so it holds redmr.Pairs and the result of a job with no `output`
-
-ADVICE_FOR_OUTPUT_ONLY = {
-    "tsv": "read TSV as `csv` if it has a header, or as `text`; to chain jobs, write and read `pairs`",
-}
 
 _BY_EXTENSION = {extension: format for format in _INPUTS for extension in format.extensions}
 

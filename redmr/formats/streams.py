@@ -8,20 +8,23 @@ import lzma
 import sys
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any, BinaryIO, cast
 
-from redmr import store
+from redmr import settings, store
 from redmr.errors import DataError
 from redmr.formats.compression import compression_of
-from redmr.formats.pieces import Piece
+from redmr.formats.pieces import Member, Piece
 from redmr.formats.protocols import InputOptions
+from redmr.protocol.units import show_size
 
 if sys.version_info >= (3, 14):
     from compression import zstd
 else:
     from backports import zstd
+
+CODEC_ERRORS = (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError)
 
 
 @cache
@@ -43,18 +46,36 @@ def compressed(file: BinaryIO, compression: str | None, mode: str) -> BinaryIO:
     return cast(BinaryIO, codec(file, mode)) if codec else file
 
 
+def stored(piece: Piece) -> AbstractContextManager[BinaryIO]:
+    """A piece's file, byte for byte."""
+    if piece.content is not None:
+        return nullcontext(io.BytesIO(piece.content))
+    if isinstance(piece, Member):
+        return piece.open()
+    return store.at(piece.file.url).open(piece.file, range(piece.start, piece.start + piece.size))
+
+
+def read_all(stream: BinaryIO, piece: Piece) -> bytes:
+    parts, size = [], 0
+    while part := stream.read(min(max(piece.size, 2**16), settings.MAX_RECORD + 1 - size)):
+        parts.append(part)
+        if (size := size + len(part)) > settings.MAX_RECORD:
+            raise DataError(f"{piece.file.url} unpacks to over {show_size(settings.MAX_RECORD)}, a record's limit")
+    return b"".join(parts)
+
+
 @contextmanager
 def opened(piece: Piece, encoding: str = "utf-8") -> Iterator[BinaryIO]:
     """A piece's file, decompressed, and as UTF-8 if its own encoding cannot be split."""
-    url, span = piece.file.url, range(piece.start, piece.start + piece.size)
+    url = piece.file.url
     compression = compression_of(url) if piece.file.size else None
-    with store.at(url).open(piece.file, span) if piece.content is None else io.BytesIO(piece.content) as raw:
+    with stored(piece) as raw:
         stream = compressed(raw, compression, "rb")
         try:
             yield stream if splits_at_bytes(encoding) else cast(BinaryIO, codecs.EncodedFile(stream, "utf-8", encoding))
         except UnicodeError as error:
             raise DataError(f"{url} is not {encoding} ({error}); set the input's `encoding:`") from None
-        except (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
+        except CODEC_ERRORS as error:
             if not compression or getattr(error, "errno", None):
                 raise
             raise DataError(f"{url} is truncated, or is not {compression}: {error}") from None

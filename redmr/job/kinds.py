@@ -157,16 +157,14 @@ def choice(names: Mapping[str, str]) -> Kind:
     return Kind(read, {"enum": list(names)})
 
 
-def code(*built_in: str, commands: bool = False, refused: Mapping[str, str] | None = None) -> Kind:
-    """A built-in's name, `module:name`, a Python object, or perhaps a command. `refused` maps names to advice."""
+def code(*built_in: str, commands: bool = False) -> Kind:
+    """A built-in's name, `module:name`, a Python object, or perhaps a command."""
 
     def read(value: Any) -> Function:
         if commands and isinstance(value, Mapping):
             return _command(value)
         if any(value is own for own in (sum, min, max)) and value.__name__ in built_in:
             return str(value.__name__)
-        if refused and isinstance(value, str) and value in refused:
-            raise ValueError(refused[value])
         if callable(value) or value in built_in:
             return value  # type: ignore[no-any-return]
         if isinstance(value, str) and _REFERENCE.fullmatch(value):

@@ -15,7 +15,7 @@ from redmr.job.declare import WrongKey, declared, key, named, section, several
 from redmr.job.kinds import Command, Function, Pairs, code, whole
 
 _MAPPER = code("identity", commands=True)
-_INPUT_FORMAT = code(*registry.INPUTS, refused=registry.ADVICE_FOR_OUTPUT_ONLY)
+_INPUT_FORMAT = code(*registry.INPUTS)
 _NAMES = kinds.distinct(several(kinds.TEXT))
 _KEY = declare.Kind(lambda value: (kinds.TEXT if isinstance(value, str) else _NAMES).read(value), _NAMES.schema)
 _REPLACE = kinds.choice({"all": "all", "partitions": "partitions"})
@@ -34,11 +34,11 @@ def _only_one(holder: object, first: str, second: str) -> None:
 class Input:
     path: str | Pairs = key(kinds.PATH_OR_PAIRS, "A file, folder, glob or fsspec URL.")
     format: Any = key(_INPUT_FORMAT, "By default, from the extension.")
-    encoding: str = key(kinds.ENCODING, "Of text, JSON Lines and CSV.", "utf-8")
+    encoding: str = key(kinds.ENCODING, "Of text, JSON, CSV and TSV.", "utf-8")
     mapper: Function | None = key(_MAPPER, "This input's own mapper.")
     batch_mapper: Function | None = key(code(), "This input's own batch mapper.")
     delimiter: str | None = key(kinds.DELIMITER, "Of CSV. By default, from the header.")
-    skip_rows: int = key(whole(0), "Lines above a CSV's header.", 0)
+    skip_rows: int = key(whole(0), "Lines to pass over at the top of a CSV or TSV.", 0)
     header: tuple[str, ...] = key(_NAMES, "The column names of a CSV or TSV that has no header line.", ())
     columns: tuple[str, ...] = key(_NAMES, "Only these fields are read.", ())
     key: str | tuple[str, ...] | None = key(_KEY, "A field, or a list of fields for a tuple: the record's key.")

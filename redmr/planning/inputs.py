@@ -2,26 +2,37 @@
 
 import fnmatch
 import os
+import re
 from collections.abc import Iterator
+from contextlib import closing, suppress
 from functools import partial
 
 from redmr import settings, store
 from redmr.errors import JobError
 from redmr.formats import registry
-from redmr.formats.pieces import Piece
+from redmr.formats.pieces import Piece, is_archive
 from redmr.job.model import Input
-from redmr.planning import listing
+from redmr.planning import input_keys, listing
+from redmr.planning.lake_tables import LakeTables
+from redmr.planning.partition_folders import PartitionFolders
 from redmr.protocol.plan import Run
 from redmr.protocol.units import show_size
 from redmr.store import File
 from redmr.store.workspace import WORK, Workspace
 
+_MAY_BE_PARQUET = re.compile(r"/[^/.]*$|\.(?:parq|pq)[^/]*$", re.IGNORECASE)  # Hive's files have no extension
 
-def list_pieces(number: int, input: Input, output: str) -> list[Piece]:
-    """A piece for each whole file of one input."""
+
+def list_pieces(number: int, input: Input, output: str, written: str = "") -> list[Piece]:
+    """A piece for each whole file of one input. `written` is its path as the job has it."""
     url = str(input.path)
     _refuse_overlap(url, output)
-    if not (files := listing.find(url, partial(_refuse_uncommitted, url, output))):
+    tables, uncommitted = LakeTables(number), partial(_refuse_uncommitted, url, output)
+    if input.format in (None, "parquet", "delta"):
+        files = listing.find(url, uncommitted, tables.current_files)
+    else:
+        files = listing.find(url, uncommitted)
+    if not (files or tables.has_delta):
         raise JobError(f"the input {store.shown(url)} matches no file{_why_no_files(url)}")
     if store.is_local(url):
         links = {file.url for file in files if os.path.islink(file.url)}
@@ -32,15 +43,21 @@ def list_pieces(number: int, input: Input, output: str) -> list[Piece]:
     else:
         for file in files:
             _refuse_overlap(file.url, output)
-    format = registry.input_format(input.format) if input.format else _format_of(files)
-    if (input.delimiter or input.skip_rows) and not format.takes_delimiter:
-        other = next(name for name, each in registry.INPUTS.items() if each.takes_delimiter)
-        raise JobError(
-            f"{store.shown(url)} is read as {format.name}, so add `format: {other}` for `delimiter` or `skip_rows`"
-        )
-    if format.file_is_one_record and (largest := max(files, key=lambda file: file.size)).size > settings.MAX_RECORD:
-        raise JobError(f"{largest.url} is over {show_size(settings.MAX_RECORD)}, the limit for one record")
-    return [Piece(number, format.name, file) for file in files]
+    if tables.has_delta or input.format == "delta":
+        if others := [file.url for file in files if file.url not in tables.pieces]:
+            raise JobError(f"{store.shown(others[0])} is not in a Delta table; name a folder that has a _delta_log")
+        format, pieces = registry.INPUTS["delta"], [tables.pieces[file.url] for file in files]
+    else:
+        format = registry.input_format(input.format) if input.format else _format_of(files)
+        folders = PartitionFolders(written or url, url)
+        pieces = [Piece(number, format.name, file, partition=folders.of(file.url)) for file in files]
+    if format.name == "parquet" and files[0].url != url:
+        tables.refuse_parts_of_tables(files)
+    for piece in pieces if format.file_is_one_record else ():
+        if piece.size > settings.MAX_RECORD and not is_archive(piece):
+            raise JobError(f"{piece.file.url} is over {show_size(settings.MAX_RECORD)}, the limit for one record")
+    input_keys.check(input, format, pieces)
+    return pieces
 
 
 def _refuse_uncommitted(url: str, output: str, folder: str) -> None:
@@ -80,7 +97,15 @@ def _refuse_overlap(url: str, output: str, folder_holds_output: bool = True) -> 
 
 
 def _format_of(files: list[File]) -> registry.InputFormat:
-    examples = {registry.input_format_of(file.url).name: store.shown(file.url) for file in files}
+    """By their names. One file stands for those whose names do not tell, and one member for all archives."""
+    archives = [piece for file in files if is_archive(piece := Piece(0, "", file))]
+    packed = {piece.file.url for piece in archives}
+    unnamed = {file.url: file for file in files if _MAY_BE_PARQUET.search(file.url) and file.url not in packed}
+    unnamed = {url: file for url, file in unnamed.items() if registry.input_format_of(url).name != "parquet"}
+    is_parquet = _is_parquet(max(unnamed.values(), key=lambda file: bool(file.size))) if unnamed else False
+    urls = [file.url for file in files if file.url not in packed] + _first_member(archives)
+    examples = {"parquet" if is_parquet and url in unnamed else registry.input_format_of(url).name: url for url in urls}
+    examples = {name: store.shown(url) for name, url in examples.items()} or {registry.DEFAULT_INPUT: ""}
     if len(examples) > 1:
         kinds = " and ".join(f"{name} ({example})" for name, example in examples.items())
         raise JobError(f"one input has {kinds} files; give it a `format`, or a glob that matches one kind")
@@ -88,3 +113,19 @@ def _format_of(files: list[File]) -> registry.InputFormat:
     if registry.INPUTS[name].may_hold_pickles:
         raise JobError(f"{example} can hold pickles, which run code; if you trust it, say `format: {name}`")
     return registry.INPUTS[name]
+
+
+def _is_parquet(file: File) -> bool:
+    with suppress(OSError), store.at(file.url).open(file, range(0)) as stream:  # a task will say what is wrong
+        return stream.read(5) == b"PAR1\x15"
+    return False
+
+
+def _first_member(pieces: list[Piece]) -> list[str]:
+    for piece in pieces:
+        from redmr.formats import archives
+
+        with closing(archives.members(piece)) as members:
+            for member in members:
+                return [member.file.url]
+    return []

@@ -12,15 +12,18 @@ from redmr.store.workspace import WORK
 
 _WILDCARD = re.compile(r"[*?\[]")
 _HIDDEN = ("_", ".")
+_FOLDER_MARK = "_$folder$"  # Hadoop on S3 keeps an empty object for each folder
 
 Uncommitted = Callable[[str], None]  # is told of each output folder that is passed over for having no result
+Current = Callable[[str, dict[str, File]], list[File] | None]  # of a folder's files, those that its log lists, if any
 
 
-def find(url: str, uncommitted: Uncommitted = lambda folder: None) -> list[File]:
+def find(url: str, uncommitted: Uncommitted = lambda folder: None, current: Current = lambda *_: None) -> list[File]:
     """The data files, in name order. A name that exists is never taken as a pattern."""
-    files = list(_files_at(url, uncommitted))
+    files = list(_files_at(url, uncommitted, current))
     if not files and _WILDCARD.search(url):
-        files = [file for match in _matches(url, uncommitted) for file in _files_at(match, uncommitted)]
+        files = [file for match in _matches(url, uncommitted) for file in _files_at(match, uncommitted, current)]
+    files = [file for file in files if file.size or not file.url.endswith(_FOLDER_MARK)]
     return sorted({file.url: file for file in files}.values(), key=lambda file: file.url)
 
 
@@ -39,13 +42,16 @@ def would_read(url: str, path: str) -> bool:
     return matches(url.split("/"), path.split("/"))
 
 
-def _files_at(url: str, uncommitted: Uncommitted) -> Iterator[File]:
+def _files_at(url: str, uncommitted: Uncommitted, current: Current) -> Iterator[File]:
     """The file with this exact name, or the data files below this folder."""
     holder = store.at(url)
     if file := holder.stat(url):
         yield file
         return
     listed = {file.url: file for file in holder.walk(url)}
+    if (logged := current(url, listed)) is not None:
+        yield from logged
+        return
     outputs = _outputs(url, listed, uncommitted)
     if any(f"{folder}/{name}" not in listed for folder, names in outputs.items() for name in names):
         listed = {file.url: file for file in holder.walk(url)}  # a commit was under way

@@ -16,9 +16,10 @@ from redmr.formats.pieces import SPLITS_PER_PAGE, Piece, StoredSplit
 from redmr.job.kinds import Pairs
 from redmr.job.model import Job
 from redmr.output import contents
-from redmr.planning import bundle, inputs, resume, splitting, stages
+from redmr.planning import bundle, input_keys, inputs, resume, splitting, stages
 from redmr.planning.admission import Admission, Request, refuse_misplaced_store
 from redmr.planning.bundle import Inspect
+from redmr.planning.partition_folders import PartitionFolders
 from redmr.planning.splitting import Split
 from redmr.protocol.child import Inspected
 from redmr.protocol.plan import Fingerprint, Limits, Plan, Run
@@ -148,13 +149,15 @@ class _Planner:
         read = [
             (piece.input, piece.format, source(piece), piece.start, piece.end, piece.content) for piece in split.pieces
         ]
-        return xxhash.xxh3_64_hexdigest(ascii(read).encode())
+        added = [(piece.partition, piece.schema) for piece in split.pieces if piece.partition or piece.schema]
+        return xxhash.xxh3_64_hexdigest(ascii([*read, *added]).encode())
 
     def _list_files(self) -> dict[int, list[Piece]]:
         listed = {}
         for number, source in enumerate(self._job.input):
             if not registry.is_custom_input(source.format) and not isinstance(self._given.input[number].path, Pairs):
-                listed[number] = inputs.list_pieces(number, source, self._request.output)
+                written = str(self._given.input[number].path)
+                listed[number] = inputs.list_pieces(number, source, self._request.output, written)
                 suffix = f" (input {number})" if number else ""
                 self._versions |= {piece.file.url + suffix: piece.file.version for piece in listed[number]}
                 self._urls += [piece.file.url for piece in listed[number]]
@@ -166,6 +169,7 @@ class _Planner:
         only_in_memory = not listed
         for number, source in enumerate(self._given.input):
             if isinstance(source.path, Pairs):
+                input_keys.check(job.input[number], registry.INPUTS[registry.LOSSLESS], [])
                 listed[number] = [self._save_pairs(number, source.path)]
         pieces = [piece for some in listed.values() for piece in some]
         size = job.split_size or splitting.default_split_size(sum(piece.size for piece in pieces), only_in_memory)
@@ -175,10 +179,10 @@ class _Planner:
                 splits += splitting.make_splits(job, listed[number], size, self._notices)
                 continue
             own, path = inspected.splits[number], str(source.path)
-            splits += [
-                Split([Piece(number, registry.CUSTOM_INPUT.name, File(path, 0, ""), content=data)], hosts)
-                for data, hosts in own
-            ]
+            input_keys.check(source, registry.CUSTOM_INPUT, [])
+            partition = PartitionFolders(str(self._given.input[number].path), path).of(path + "/" * os.path.isdir(path))
+            piece = Piece(number, registry.CUSTOM_INPUT.name, File(path, 0, ""), partition=partition)
+            splits += [Split([msgspec.structs.replace(piece, content=data)], hosts) for data, hosts in own]
             file = store.at(path).stat(path) if os.path.isabs(path) else None
             self._urls += [path] if file else []
             self._versions[f"{path} (input {number})"] = xxhash.xxh3_64_hexdigest(
@@ -195,7 +199,7 @@ class _Planner:
             self._versions[f"the pairs of input {number}"] = save_pairs(stream, given)
         file = store.at(url).stat(url)
         assert file
-        return Piece(number, registry.LOSSLESS, file)
+        return Piece(number, registry.LOSSLESS, file, in_memory=True)
 
     def _save(
         self, plan: Plan, code: bytes, splits: list[StoredSplit], fingerprint: object, inherited: list[Ended]

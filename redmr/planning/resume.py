@@ -193,7 +193,7 @@ def _had_these_splits(old: Plan, new: Plan, splits: list[StoredSplit]) -> bool:
     space = Workspace(old.run)
 
     def extents(pieces: list[Piece]) -> list[object]:
-        return [(each.input, each.file.size, each.start, each.end) for each in pieces]
+        return [(each.input, each.file.size, each.start, each.end, each.partition) for each in pieces]
 
     page = workspace.load_if_whole(space.splits(0), list[list[Piece]]) or []
     same_page = all(extents(before) == extents(now.pieces) for before, now in zip(page, splits))

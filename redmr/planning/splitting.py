@@ -8,7 +8,7 @@ from redmr import settings, store
 from redmr.errors import JobError
 from redmr.formats import lines, registry
 from redmr.formats.compression import compression_of, expansion
-from redmr.formats.pieces import Piece
+from redmr.formats.pieces import Piece, is_archive
 from redmr.formats.streams import splits_at_bytes
 from redmr.job.model import Job
 from redmr.protocol.units import show_size
@@ -56,6 +56,13 @@ def _cut(job: Job, pieces: list[Piece], size: int, notices: list[str]) -> Iterat
     def cut(piece: Piece) -> list[Piece]:
         input = job.input[piece.input]
         format = registry.input_format(piece.format)
+        if is_archive(piece):
+            from redmr.formats import archives
+
+            if not archives.codec_of(piece.file.url):
+                return archives.cut(piece, size)
+            unsplittable.append(piece)
+            return [piece]
         if format.file_is_one_record:
             return [piece]
         if compression_of(piece.file.url) or not splits_at_bytes(input.encoding):
@@ -72,7 +79,8 @@ def _cut(job: Job, pieces: list[Piece], size: int, notices: list[str]) -> Iterat
         yield from next(parts) if piece.size > size else [piece]
     if unsplittable:
         largest = max(unsplittable, key=lambda piece: (piece.size, piece.file.url))
-        why = compression_of(largest.file.url) or job.input[largest.input].encoding
+        why = "compressed tar" if is_archive(largest) else compression_of(largest.file.url)
+        why = why or job.input[largest.input].encoding
         more = f", nor can {len(unsplittable) - 1:,} more" if len(unsplittable) > 1 else ""
         name = f"{store.shown(largest.file.url)} ({show_size(largest.size)} of {why})"
         notices.append(f"{name} cannot be split{more}: one task reads the whole of such a file")

@@ -1,0 +1,97 @@
+"""What is done to the records of every format: adding partition fields, and applying `key` and `columns`."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+import pyarrow as pa
+
+from redmr.errors import brief
+from redmr.formats.pieces import Batch, Piece, Records
+from redmr.formats.protocols import InputOptions, key_fields
+from redmr.formats.read_back import partition_value
+
+
+def partition_of(piece: Piece) -> dict[str, Any]:
+    return {
+        name: text if kind is None else partition_value(name, text, kind)[0].as_py()
+        for name, text, kind in piece.partition
+    }
+
+
+def with_partition(table: Any, piece: Piece) -> Any:
+    for name, text, kind in piece.partition:
+        if name not in table.column_names:
+            table = table.append_column(name, pa.repeat(partition_value(name, text, kind)[0], len(table)))
+    return table
+
+
+def shape_tables(batches: Iterator[Batch], piece: Piece, options: InputOptions) -> Iterator[Batch]:
+    for batch in batches:
+        table = with_partition(batch.table, piece)
+        if options.columns:
+            present = set(table.column_names)
+            table = pa.table(
+                {name: table[name] if name in present else pa.nulls(len(table)) for name in options.columns}
+            )
+        yield replace(batch, table=table)
+
+
+def shape_records(stream: Iterator[Records], piece: Piece, options: InputOptions) -> Iterator[Records]:
+    partition = partition_of(piece)
+    for records in stream:
+        for name, value in partition.items():
+            for row in records.values:
+                if type(row) is dict:
+                    row.setdefault(name, value)
+        if records.problem or not (options.key or options.columns):
+            yield records
+        else:
+            yield from _selected(records, options)
+
+
+def _selected(records: Records, options: InputOptions) -> Iterator[Records]:
+    """A record that lacks what is asked for comes alone, as a problem."""
+    try:
+        selected = _select(records, options)
+    except (KeyError, TypeError, AttributeError):
+        pass
+    else:
+        yield selected
+        return
+    problems = [_problem(row, options) for row in records.values]
+    for problem, run in groupby(range(len(problems)), problems.__getitem__):
+        indexes = list(run)
+        if problem:
+            yield from (replace(_some(records, at, at + 1), problem=problem) for at in indexes)
+        else:
+            yield _select(_some(records, indexes[0], indexes[-1] + 1), options)
+
+
+def _some(records: Records, start: int, end: int) -> Records:
+    size, originals = records.size * (end - start) // len(records.keys), records.originals
+    return Records(
+        records.keys[start:end], records.values[start:end], size, records.unit, originals and originals[start:end]
+    )
+
+
+def _select(records: Records, options: InputOptions) -> Records:
+    rows = records.values
+    if options.key:
+        columns = [list(map(itemgetter(name), rows)) for name in key_fields(options)]
+        keys = columns[0] if isinstance(options.key, str) else list(zip(*columns))
+        records = replace(records, keys=keys, positions=records.keys)
+    if names := options.columns:
+        if set(map(type, rows)) - {dict} or set(map(tuple, rows)) != {names}:
+            rows = [dict(zip(names, map(row.get, names))) for row in rows]
+        records = replace(records, values=rows, originals=None)
+    return records
+
+
+def _problem(row: Any, options: InputOptions) -> str | None:
+    if not isinstance(row, dict):
+        return "the input's `key` and `columns` need records with fields, and this is not a JSON object"
+    absent = [name for name in key_fields(options) if name not in row]
+    return f"this record lacks {brief(absent[0])}, the input's `key`; it has {brief(list(row))}" if absent else None
