@@ -142,7 +142,7 @@ def of_map_task(context: TaskContext, index: int) -> list[InputReader]:
 
 
 def fetched_ahead(readers: list[InputReader]) -> Iterator[InputReader]:
-    """Small remote files are asked for several at a time, since each takes a round trip. An archive gives its members."""
+    """Small remote files are asked for several at a time, to save round trips. An archive gives its members."""
     wanted = sum(isinstance(reader, FileReader) and reader.is_small_and_remote for reader in readers)
     width = min(wanted, settings.S3_CONCURRENCY)
     for reader in ahead(lambda reader: reader.fetched() if isinstance(reader, FileReader) else reader, readers, width):

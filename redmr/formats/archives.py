@@ -123,5 +123,5 @@ class _Header(tarfile.TarInfo):
 def _headers(stream: BinaryIO, mode: Any) -> Iterator[_Header]:
     with tarfile.open(fileobj=stream, mode=mode, tarinfo=_Header) as archive:
         while entry := archive.next():
-            yield entry
-            archive.members.clear()  # or it would keep every header
+            yield cast(_Header, entry)
+            cast(Any, archive).members.clear()  # or it would keep every header

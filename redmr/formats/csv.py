@@ -80,7 +80,9 @@ def _parse(block: bytes, layout: Layout, encoding: str) -> tuple[Any, Any] | Non
         table = pyarrow.csv.read_csv(
             pa.BufferReader(b"\n" + text),  # or Arrow would drop a BOM that is a row's own text
             pyarrow.csv.ReadOptions(use_threads=False, block_size=len(text) + 2, column_names=positions),
-            pyarrow.csv.ParseOptions(layout.delimiter, quote_char=layout.quoted and '"', newlines_in_values=True),
+            pyarrow.csv.ParseOptions(
+                delimiter=layout.delimiter, quote_char=layout.quoted and '"', newlines_in_values=True
+            ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(read, STRING), include_columns=read),
         )
         nameless = table.columns[len(layout.wanted) :]
