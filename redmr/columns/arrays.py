@@ -29,7 +29,8 @@ def to_numbers(column: Column) -> NDArray[Any]:
     """A column of numbers or booleans, which must have no nulls."""
     if column.type == pa.bool_():
         return to_numbers(column.cast(pa.uint8())).view(bool)
-    return np.frombuffer(column.buffers()[1] or b"", str(column.type), column.offset + len(column))[column.offset :]
+    dtype = f"f{column.type.byte_width}" if pa.types.is_floating(column.type) else str(column.type)
+    return np.frombuffer(column.buffers()[1] or b"", dtype, column.offset + len(column))[column.offset :]
 
 
 def from_bytes(items: Sequence[bytes]) -> Column:

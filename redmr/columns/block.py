@@ -54,3 +54,20 @@ class Block:
     def rows_in(self, weight: int) -> int:
         """How many of its average rows weigh that much; at least one."""
         return max(1, len(self) * weight // max(self.weight, 1))
+
+
+@dataclass(frozen=True, slots=True)
+class LineBlock(Block):
+    """Pairs that a command wrote, with its lines, which a TSV output takes as they are."""
+
+    lines: Column
+
+    def __getitem__(self, rows: slice) -> "LineBlock":
+        return LineBlock(self.keys[rows], self.values[rows], self.lines[rows])
+
+
+@dataclass(frozen=True, slots=True)
+class TableBlock(Block):
+    """Pairs bound for a batch reducer. After the shuffle, `schema` fits the pairs of every map task."""
+
+    schema: Any = None

@@ -1,15 +1,18 @@
 """Python objects as Arrow columns and back, with nothing lost.
 
 A column's Arrow type says how to read it. Objects of one plain type take the matching type, tuples a struct with
-the fields "0", "1", ..., dicts a struct with their own keys, and anything else a struct with one field of pickles.
+the fields "0", "1", ..., dicts a struct with their own keys, NumPy vectors a struct with one field of lists, and
+anything else a struct with one field of pickles.
 """
 
 import importlib
 import pickle
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import date
-from itertools import chain, repeat
+from datetime import date, datetime
+from decimal import Decimal
+from functools import reduce
+from itertools import chain, pairwise, repeat
 from operator import countOf, itemgetter
 from types import NoneType
 from typing import Any
@@ -17,12 +20,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from redmr.columns import arrays
+from redmr.columns import arrays, scalars, types
 from redmr.columns.arrays import BYTES, FLOAT, INT, STRING, Column
-from redmr.columns.snapshots import Pickled, pickled
+from redmr.columns.snapshots import Pickled, is_vector, pickled
 from redmr.errors import DataError
 
 PICKLED = pa.struct([("redmr.pickle", BYTES)])
+_VECTOR = "redmr.vector"
 
 _SCALARS = {str: STRING, bytes: BYTES, int: INT, float: FLOAT, bool: pa.bool_(), date: pa.date32(), NoneType: pa.null()}
 _MAX_FIELDS = 128  # a wider tuple or dict is more likely a collection than a row of fields
@@ -40,8 +44,12 @@ def typed_column(items: Sequence[Any]) -> Column | None:
     if has_none := countOf(map(type, items), kind) != len(items):
         kinds = set(map(type, items)) - {NoneType}
         kind = kinds.pop()
-        if kinds or kind not in _SCALARS:
+        if kinds or (kind not in _SCALARS and kind not in (Decimal, datetime)):
             return None
+    if kind is Decimal or kind is datetime:
+        return _exact_column(kind, items, has_none)
+    if kind is np.ndarray:
+        return _vector_column(items)
     if kind in _SCALARS:
         try:
             return pa.array(items, _SCALARS[kind]) if has_none else _scalar_column(kind, items)
@@ -76,8 +84,28 @@ def _scalar_column(kind: type, items: Sequence[Any]) -> Column:
     return pa.nulls(len(items)) if kind is NoneType else pa.array(items, _SCALARS[kind])
 
 
+def _exact_column(kind: type, items: Sequence[Any], has_none: bool) -> Column | None:
+    present = [item for item in items if item is not None] if has_none else items
+    try:
+        column = scalars.decimal_column(present) if kind is Decimal else scalars.time_column(present)
+    except OverflowError:  # a time whose instant is outside the years 1 to 9999
+        return None
+    if column is None or not has_none:
+        return column
+    rows = np.cumsum(valid := np.array([item is not None for item in items])) - 1
+    validity = pa.py_buffer(np.packbits(valid, bitorder="little"))
+    return column.take(pa.Array.from_buffers(INT, len(items), [validity, pa.py_buffer(rows)]))
+
+
+def _vector_column(items: Sequence[Any]) -> Column | None:
+    if not all(map(is_vector, items)) or len({item.dtype for item in items}) > 1:
+        return None
+    offsets, numbers = map(arrays.from_numbers, (arrays.offsets_of(items), np.concatenate(items)))
+    return pa.StructArray.from_arrays([pa.LargeListArray.from_arrays(offsets, numbers)], names=[_VECTOR])
+
+
 def _is_field_name(key: object) -> bool:
-    return type(key) is str and key.isprintable() and key not in ("0", PICKLED[0].name)
+    return type(key) is str and key.isprintable() and key not in ("0", PICKLED[0].name, _VECTOR)
 
 
 def _pickled_column(items: Sequence[Any]) -> Column:
@@ -96,7 +124,11 @@ def is_tuple(kind: Any) -> bool:
 
 
 def is_dict(kind: Any) -> bool:
-    return bool(pa.types.is_struct(kind) and kind != PICKLED and not is_tuple(kind))
+    return bool(pa.types.is_struct(kind) and kind != PICKLED and not is_tuple(kind) and not is_vectors(kind))
+
+
+def is_vectors(kind: Any) -> bool:
+    return bool(pa.types.is_struct(kind) and kind.names == [_VECTOR])
 
 
 def has_pickles(kind: Any) -> bool:
@@ -109,16 +141,25 @@ def objects(column: Column) -> list[Any]:
     if column.null_count and kind != pa.null():
         present = iter(objects(column.drop_null()))
         return [next(present) if valid else None for valid in column.is_valid().to_pylist()]
-    if getattr(kind, "unit", None) == "ns" and pa.types.is_timestamp(kind):
-        return _nanosecond_times(column)
-    if kind in (INT, FLOAT):
+    if types.is_plain_number(kind):
         return [column[0].as_py()] * len(column) if arrays.is_constant(column) else arrays.to_numbers(column).tolist()
+    if pa.types.is_timestamp(kind):
+        if kind.unit == "ns":
+            return _nanosecond_times(column)
+        return scalars.times(column.cast(pa.timestamp("us", kind.tz)))
+    if pa.types.is_decimal128(kind):
+        return scalars.decimals(column)
+    if is_vectors(kind):
+        lists = column.field(0)
+        numbers, bounds = arrays.to_numbers(lists.values), arrays.to_numbers(lists.offsets).tolist()
+        return [numbers[start:stop].copy() for start, stop in pairwise(bounds)]
     if kind == PICKLED:
         return list(map(pickle.loads, column.field(0).to_pylist()))
     if pa.types.is_struct(kind) and kind.num_fields:
         rows = zip(*map(objects, column.flatten()))
         return list(rows) if is_tuple(kind) else list(map(dict, map(zip, repeat(kind.names), rows)))
-    if pa.types.is_large_list(kind):
+    if types.is_list(kind):
+        column = column.cast(pa.large_list(kind.value_field))
         offsets = arrays.to_numbers(column.offsets)
         return slices(objects(column.flatten()), (offsets - offsets[0]).tolist())
     return column.to_pylist()  # type: ignore[no-any-return]
@@ -127,7 +168,7 @@ def objects(column: Column) -> list[Any]:
 def _nanosecond_times(column: Column) -> list[Any]:
     """datetimes, or a finer type where they would lose digits. Arrow's choice depends on pandas being installed."""
     zone = column.type.tz
-    coarse = column.cast(pa.timestamp("us", zone), safe=False).to_pylist()
+    coarse = scalars.times(column.cast(pa.timestamp("us", zone), safe=False))
     return [_fine_time(ticks, zone) if ticks % 1000 else time for time, ticks in zip(coarse, objects(column.view(INT)))]
 
 
@@ -154,10 +195,12 @@ def concat(columns: Sequence[Column]) -> Column:
     kinds = {column.type for column in columns}
     if len(kinds) == 1:
         return pa.concat_arrays(columns)
-    if len(typed := kinds - {pa.null()}) == 1 and (kind := typed.pop()) in _SCALARS.values():
-        return pa.concat_arrays([column.cast(kind) for column in columns])
+    if _give_same_objects(typed := kinds - {pa.null()}):
+        with suppress(pa.ArrowInvalid):  # a uint64 past int64
+            kind = reduce(types.common_type, typed)
+            return pa.concat_arrays([column.cast(kind) for column in columns])
     # Lists and structs of one shape are joined field by field, so that only the fields whose types differ are pickled.
-    if not any(column.null_count for column in columns):
+    if not any(column.null_count for column in columns) and not any(map(is_vectors, kinds)):
         if all(map(pa.types.is_large_list, kinds)):
             lengths = np.concatenate([[0], *(np.diff(arrays.to_numbers(column.offsets)) for column in columns)])
             items = concat([column.flatten() for column in columns])
@@ -166,3 +209,12 @@ def concat(columns: Sequence[Column]) -> Column:
             fields = list(map(concat, zip(*(column.flatten() for column in columns))))
             return pa.StructArray.from_arrays(fields, names=columns[0].type.names)
     return pa.concat_arrays([each if each.type == PICKLED else _pickled_column(objects(each)) for each in columns])
+
+
+def _give_same_objects(kinds: set[Any]) -> bool:
+    """Whether the items of these types are still the same Python objects in a type that holds them all."""
+    if len(kinds) == 1:
+        return not any(kind.num_fields for kind in kinds)
+    if all(map(pa.types.is_decimal128, kinds)):
+        return types.HUGE_INT not in kinds and len({kind.scale for kind in kinds}) == 1
+    return all(map(pa.types.is_integer, kinds)) or all(map(pa.types.is_floating, kinds))

@@ -20,7 +20,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from redmr.columns import arrays, convert, snapshots
+from redmr.columns import arrays, convert, snapshots, types
 from redmr.columns.arrays import BYTES, FLOAT, INT, STRING, Column, join_bytes
 from redmr.columns.convert import PICKLED
 from redmr.columns.keys import plain_key
@@ -87,6 +87,7 @@ def _ordered_bits(number: float) -> int:
 
 def order_bytes(column: Column, nested: bool = False) -> Column:
     """`encode` for a whole column."""
+    column = column.cast(BYTES) if pa.types.is_fixed_size_binary(column.type) else types.wide_numbers(column)
     kind = column.type
     if not column.null_count:
         if tag := own_tag(column):
@@ -102,7 +103,7 @@ def order_bytes(column: Column, nested: bool = False) -> Column:
     if kind == PICKLED:  # keys repeat, so each different pickle is opened once
         seen = column.field(0).dictionary_encode()
         return _encode_by_type(convert.objects(convert.from_pickles(seen.dictionary)), nested).take(seen.indices)
-    if kind in (STRING, pa.date32()):
+    if _is_exact_type(kind):
         seen = column.dictionary_encode("encode")
         return _encode_each(convert.objects(seen.dictionary), nested).take(seen.indices)
     return _encode_each(convert.objects(column), nested)
@@ -157,7 +158,12 @@ def is_exact(column: Column) -> bool:
     """Whether equal keys in this column are always identical. 1 and 1.0, or 0.0 and -0.0, are equal but differ."""
     if convert.is_tuple(column.type):
         return all(map(is_exact, column.flatten()))
-    return column.type in (STRING, BYTES, INT, pa.bool_(), pa.date32()) and not column.null_count
+    return _is_exact_type(column.type) and not column.null_count
+
+
+def _is_exact_type(kind: Any) -> bool:
+    tests = (pa.types.is_integer, pa.types.is_decimal128, pa.types.is_timestamp)
+    return kind in (STRING, BYTES, INT, pa.bool_(), pa.date32()) or any(test(kind) for test in tests)
 
 
 def comparable(column: Column) -> Column:

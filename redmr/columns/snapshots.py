@@ -7,6 +7,8 @@ from operator import length_hint
 from types import NoneType
 from typing import Any
 
+import numpy as np
+
 from redmr.errors import DataError, Misuse, brief
 
 
@@ -29,8 +31,13 @@ def is_missing(item: Any) -> bool:
     return type(item).__name__ in ("NaTType", "NAType")
 
 
+def is_vector(item: Any) -> bool:
+    """Whether it is a NumPy array of one dimension, whose numbers Arrow has a type for."""
+    return type(item) is np.ndarray and item.ndim == 1 and item.dtype.char in "bhilqBHILQefd" and item.dtype.isnative
+
+
 def snapshot(value: Any) -> Any:
-    """Flat containers are copied, so that they can become typed columns. Any other mutable value is pickled."""
+    """Vectors and flat containers are copied, to become typed columns. Any other mutable value is pickled."""
     if type(value) is not tuple:
         copy = _flat_copy(value)
         if copy is not _NOT_FLAT:
@@ -57,7 +64,7 @@ def snapshot_size(item: Any) -> int:
     if kind is dict:
         return 8 * len(item) + sum(map(length_hint, item.values())) + sum(map(length_hint, item))
     if not isinstance(item, tuple):
-        return len(item) if isinstance(item, str | bytes) else 0
+        return len(item) if isinstance(item, str | bytes) else item.nbytes if kind is np.ndarray else 0
     size = 8 * len(item)
     for part in item:
         if type(part) not in FIXED_SIZE:
@@ -70,8 +77,18 @@ def _flat_copy(value: Any) -> Any:
     if kind is list:
         return value.copy() if not value or _all_immutable(map(type, value)) else _NOT_FLAT
     if kind is dict:
-        return value.copy() if _all_immutable(map(type, value.values())) else _NOT_FLAT
-    return value if kind in IMMUTABLE else _NOT_FLAT
+        return value.copy() if _all_immutable(map(type, value.values())) else _copy_with_vectors(value)
+    return value if kind in IMMUTABLE else value.copy() if is_vector(value) else _NOT_FLAT
+
+
+def _copy_with_vectors(row: dict[Any, Any]) -> Any:
+    copy = row.copy()
+    for name, item in row.items():
+        if type(item) not in IMMUTABLE:
+            if not is_vector(item):
+                return _NOT_FLAT
+            copy[name] = item.copy()
+    return copy
 
 
 def pickled(value: Any) -> bytes:

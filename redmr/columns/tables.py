@@ -1,74 +1,45 @@
 """Between our columns and the ordinary Arrow tables that batch functions, CSV and Parquet deal in."""
 
-from collections import defaultdict
-from collections.abc import Iterator
-from datetime import date, datetime, timedelta
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from types import NoneType
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from redmr import settings
-from redmr.columns import convert, key_order, keys, snapshots, sparse
-from redmr.columns.arrays import BYTES, FLOAT, INT, STRING, Column
+from redmr.columns import convert, key_order, keys, snapshots, sparse, types
+from redmr.columns.arrays import Column
 from redmr.columns.block import Block
 from redmr.columns.snapshots import snapshot
 from redmr.errors import DataError, brief
 
-_WIDEST = [
-    (STRING, (pa.types.is_string, pa.types.is_string_view)),
-    (BYTES, (pa.types.is_binary, pa.types.is_binary_view, pa.types.is_fixed_size_binary)),
-    (INT, (pa.types.is_integer,)),
-    (FLOAT, (pa.types.is_floating,)),
-]
+_Maker = Callable[[list[Any]], Column | None]
+
 _ARROW_KEEPS = {str, bytes, int, float, bool, date, Decimal}
 _MAY_MIX = ({int, float}, {int, Decimal}, {list, set, frozenset})
 
 
-def _widest(kind: Any, kept: Any = None) -> Any:
-    if pa.types.is_dictionary(kind):
-        return _widest(kind.value_type, kept)
-    if pa.types.is_struct(kind):
-        return pa.struct([(field.name, _widest(field.type, kept)) for field in kind])
-    if pa.types.is_map(kind):
-        return pa.map_(_widest(kind.key_type, kept), _widest(kind.item_type, kept))
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
-        return pa.large_list(_widest(kind.value_type, kept))
-    return next((wide for wide, tests in _WIDEST if kind != kept and any(test(kind) for test in tests)), kind)
-
-
 def widen(column: Column) -> Column:
-    """A copy in the widest type of its kind, such as int64 for any integer, which is what the fast paths expect.
-
-    Being a copy, it neither changes with its owner's buffers nor keeps alive the table that it was sliced from.
-    """
-    column = column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
-    if pa.types.is_run_end_encoded(column.type):
-        column = pc.run_end_decode(column)
-    if pa.types.is_dictionary(column.type):  # Arrow cannot look up Polars' string views
-        column = column.cast(pa.dictionary(INT, _widest(column.type, pa.uint64())))
-    try:
-        wide = column.cast(_widest(column.type))
-    except pa.ArrowInvalid:  # a uint64 past int64
-        wide = column.cast(_widest(column.type, pa.uint64()))
-    return pa.concat_arrays(wide.chunks) if wide.num_chunks else pa.nulls(0, wide.type)
+    """A copy with 64-bit offsets and no dictionaries. Numbers keep their width."""
+    return types.stored_as(column, types.for_pairs)
 
 
 def to_block(table: Any, role: str) -> Block:
     """What a batch function returned, as pairs."""
     _require_table(table, role, "a table with `key` and `value`")
     try:
-        table, converted = _without_objects(table)
+        table, converted = _without_objects(table, {"key": _object_keys, "value": _object_values})
         if sorted(names := [*table.column_names, *converted]) not in (["key"], ["key", "value"]):
             raise DataError(
                 f"the {role} must return the column `key` and, optionally, `value`, but returned {names}; "
                 "put several values in one struct column or, in the last step, give the output `records: true`"
             )
         for field in table.schema:
-            _refuse_library_types(field.name, field.type, role)
+            _refuse_library_types(field.name, field.type, role, is_key=field.name == "key")
         key = converted["key"] if "key" in converted else _as_tuples(widen(table["key"]))
         value = widen(table["value"]) if "value" in table.column_names else converted.get("value", pa.nulls(len(key)))
     except pa.ArrowException as error:
@@ -84,13 +55,25 @@ def rows_to_block(table: Any, role: str) -> Block:
     """What the last batch function returned for an output of records: each row is a value, with no key."""
     _require_table(table, role, "a table")
     try:
-        table = pa.table(table.reset_index(drop=True) if hasattr(table, "reset_index") else table)
-    except pa.ArrowException as error:
+        names = list(table) if isinstance(table, dict) or hasattr(table, "reset_index") else []
+        _refuse_repeats(names, role)
+        table, converted = _without_objects(table, dict.fromkeys(names, _object_values))
+        _refuse_repeats(table.column_names, role)
+        for field in table.schema:
+            _refuse_library_types(field.name, field.type, role, is_key=False)
+        found = {name: types.stored_as(each, types.for_rows) for name, each in zip(table.column_names, table.columns)}
+    except (pa.ArrowException, TypeError, OverflowError) as error:
         raise DataError(f"Arrow cannot use the table that the {role} returned: {error}") from None
-    for field in table.schema:
-        _refuse_library_types(field.name, field.type, role)
-    columns = [column.combine_chunks() for column in table.columns]
-    return Block(pa.nulls(len(table)), pa.StructArray.from_arrays(columns, names=table.column_names))
+    columns = {str(name): converted[name] if name in converted else found[str(name)] for name in names} or found
+    if len(lengths := set(map(len, columns.values()))) > 1:
+        raise DataError(f"the {role} returned columns of different lengths: {sorted(lengths)}")
+    values = pa.StructArray.from_arrays(list(columns.values()), names=list(columns))
+    return Block(pa.nulls(len(values)), values)
+
+
+def _refuse_repeats(names: list[Any], role: str) -> None:
+    if repeated := [name for name, count in Counter(map(str, names)).items() if count > 1]:
+        raise DataError(f"the {role} returned several columns called `{repeated[0]}`; rename or drop all but one")
 
 
 def _require_table(table: Any, role: str, wanted: str) -> None:
@@ -99,7 +82,7 @@ def _require_table(table: Any, role: str, wanted: str) -> None:
         raise DataError(f"the {role} must return {wanted}, not {brief(table)}{hint}")
 
 
-def _without_objects(table: Any) -> tuple[Any, dict[str, Column]]:
+def _without_objects(table: Any, makers: dict[Any, _Maker]) -> tuple[Any, dict[Any, Column]]:
     """An Arrow table, and apart from it the columns of Python objects that Arrow would coerce."""
     if isinstance(table, pa.Table):
         return table, {}
@@ -107,14 +90,14 @@ def _without_objects(table: Any) -> tuple[Any, dict[str, Column]]:
         table = table.reset_index(drop=True)  # or pandas adds its index as a column
     elif not isinstance(table, dict):
         return pa.table(table), {}
-    found = {name: _from_objects(name, table[name]) for name in ("key", "value") if name in table}
+    found = {name: _from_objects(table[name], make) for name, make in makers.items() if name in table}
     converted = {name: column for name, column in found.items() if column is not None}
     if is_pandas:
         return pa.table(table.drop(columns=list(converted)) if converted else table), converted
     return pa.table({name: column for name, column in table.items() if name not in converted}), converted
 
 
-def _from_objects(name: str, given: Any) -> Column | None:
+def _from_objects(given: Any, make: _Maker) -> Column | None:
     """None if Arrow converts the column faithfully."""
     if isinstance(given, list | tuple):
         items = list(given)
@@ -127,18 +110,24 @@ def _from_objects(name: str, given: Any) -> Column | None:
         return None
     if hasattr(given, "isna"):  # to pandas, NaN among objects is a missing value
         items = [None if missing else item for item, missing in zip(items, given.isna().tolist())]
-    if name == "key":
-        return None if dict in kinds else keys.key_column(items)
+    return make(items)
+
+
+def _object_keys(items: list[Any]) -> Column | None:
+    return None if dict in map(type, items) else keys.key_column(items)
+
+
+def _object_values(items: list[Any]) -> Column:
     try:
         return widen(pa.array(_arrow_ready(items)))
     except (pa.ArrowException, TypeError, ValueError, OverflowError):
         return convert.to_column(list(map(snapshot, items)))
 
 
-def _refuse_library_types(column: str, kind: Any, role: str) -> None:
+def _refuse_library_types(column: str, kind: Any, role: str, is_key: bool) -> None:
     """A library's own type would reach Python as its raw storage: pandas' month 2024-01 as the number 648."""
     for name in _extension_names(kind):
-        if name == "pandas.period" or (column == "key" and not name.startswith("arrow.")):
+        if name == "pandas.period" or (is_key and not name.startswith("arrow.")):
             raise DataError(
                 f"the {role} returned a `{column}` of the type {name}, which would lose its meaning; "
                 "convert it to a plain type first, as with `.astype(str)`"
@@ -161,14 +150,18 @@ def _as_tuples(column: Column) -> Column:
     return pa.StructArray.from_arrays(fields, names=list(map(str, range(len(fields)))), mask=mask)
 
 
-def to_table(block: Block) -> Any:
-    return pa.table({"key": ordinary(block.keys, "key"), "value": ordinary(block.values, "value")})
+def to_table(block: Block, schema: Any = None) -> Any:
+    table = pa.table({"key": ordinary(block.keys, "key"), "value": ordinary(block.values, "value")})
+    try:
+        return table if schema is None or schema == table.schema else table.cast(schema)
+    except pa.ArrowException as error:
+        raise DataError(f"the columns `key` and `value` cannot each have one type: {error}") from None
 
 
 def ordinary(column: Column, name: str) -> Column:
     """The column with Arrow types in place of pickles. A tuple is a struct with the fields "0", "1", ..."""
     if not convert.has_pickles(column.type):
-        return column
+        return _vectors_as_lists(column)
     items = convert.objects(column)
     if sparse.empty_cells(items) > settings.MAX_EMPTY_CELLS:
         raise DataError(f"the dicts in the column `{name}` have too many different keys: {sparse.ADVICE}")
@@ -176,6 +169,17 @@ def ordinary(column: Column, name: str) -> Column:
         return widen(pa.array(_arrow_ready(items)))
     except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
         raise DataError(f"the column `{name}` cannot have one type: {error}") from None
+
+
+def _vectors_as_lists(column: Column) -> Column:
+    kind, mask = column.type, column.is_null() if column.null_count else None
+    if not types.holds(kind, convert.is_vectors):
+        return column
+    if convert.is_vectors(kind):
+        return column.flatten()[0]
+    if pa.types.is_struct(kind):
+        return pa.StructArray.from_arrays(list(map(_vectors_as_lists, column.flatten())), names=kind.names, mask=mask)
+    return pa.LargeListArray.from_arrays(column.offsets, _vectors_as_lists(column.values))
 
 
 def _shape(item: Any) -> Any:
@@ -207,6 +211,12 @@ def _arrow_ready(items: list[Any]) -> list[Any]:
     shapes = set(map(_shape, present))
     if len(shapes) > 1 and not any(shapes <= allowed for allowed in _MAY_MIX):
         raise TypeError(f"it holds {' and '.join(sorted(getattr(shape, '__name__', shape) for shape in shapes))}")
+    if shapes == {np.ndarray} and all(map(snapshots.is_vector, present)):
+        dtype = np.result_type(*{item.dtype for item in present})
+        return [None if item is None else item.astype(dtype, copy=False) for item in items]
+    if shapes == {"aware datetime"} and len({str(item.tzinfo) for item in present}) > 1:
+        items = [None if item is None else item.astimezone(UTC) for item in items]
+        present = [item for item in items if item is not None]
     if shapes & {"naive datetime", "aware datetime", timedelta} and any(map(_has_nanoseconds, present)):
         zone = pa.scalar(present[0]).type.tz if "aware datetime" in shapes else None
         kind = pa.duration("ns") if timedelta in shapes else pa.timestamp("ns", zone)

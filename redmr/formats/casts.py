@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from redmr.columns.arrays import Column
+from redmr.columns.types import is_list
 
 
 def cast(column: Column, target: Any) -> Column:
@@ -23,7 +24,7 @@ def _check(column: Column, target: Any) -> None:
         for name, field in zip(source.names, column.flatten()):
             if name in target.names:
                 _check(field, target.field(name).type)
-    elif types.is_large_list(source) and hasattr(target, "value_field"):
+    elif is_list(source) and hasattr(target, "value_field"):
         _check(pc.list_flatten(column), target.value_type)
     elif problem := _change_of_meaning(column, source, target):
         raise ValueError(problem)

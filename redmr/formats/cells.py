@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from redmr.columns import arrays, convert, key_order, snapshots
+from redmr.columns import arrays, convert, key_order, snapshots, types
 from redmr.columns.arrays import BYTES, INT, STRING, Column, join_bytes
 from redmr.errors import BadPair, DataError, brief
 
@@ -31,16 +31,28 @@ def holds_any(column: Column, characters: bytes) -> bool:
     return any(character in text for character in characters)
 
 
+def _plainest(column: Column) -> Column:
+    """The column in a type that the fast paths take, if it has one."""
+    if (kind := column.type) != STRING and types.is_text(getattr(kind, "value_type", kind)) and not kind.num_fields:
+        return column.cast(STRING)
+    return types.wide_numbers(column)
+
+
+def _is_zoned(kind: Any) -> bool:
+    return bool(getattr(kind, "tz", None))
+
+
 def json_cells(column: Column) -> Column:
+    column = _plainest(column)
     if not column.null_count:
         if column.type == INT:
             return column.cast(STRING).view(BYTES)
         if column.type == STRING and arrays.content(column).min(initial=32) >= 32 and not holds_any(column, b'"\\'):
             return join_bytes(b'"', column, b'"')
     items = convert.objects(column)
-    if not convert.has_pickles(column.type):
+    # msgspec writes NaN as null, and spells some zones in its own way, so either takes the slow path.
+    if not convert.has_pickles(column.type) and not types.holds(column.type, _is_zoned):
         try:
-            # msgspec writes NaN as null and UTC as Z, so text with either takes the slow path.
             if b"null" not in (text := _encoder.encode_lines(items)) and b'Z"' not in text:
                 return split_lines(text)
         except TypeError:
@@ -127,6 +139,7 @@ def utf8(text: str) -> bytes:
 
 def bare_cells(column: Column) -> Column:
     """For CSV: as `json_cells`, but strings have no quotes and None stays null."""
+    column = _plainest(column)
     if column.type == STRING:
         return column
     if column.type == INT or column.type == pa.null():

@@ -16,7 +16,8 @@ from redmr.formats.printing import pair_printer
 from redmr.formats.protocols import InputOptions, OutputOptions, PartWriter
 from redmr.formats.streams import opened
 
-_SIGNATURE = b"redmr pairs 1\n\0\0"  # the number is the format's version
+_SIGNATURE = b"redmr pairs 2\n\0\0"  # the number is the format's version
+_READABLE = (_SIGNATURE, b"redmr pairs 1\n\0\0")  # version 1 has no columns of NumPy vectors
 _TRAILER = 8
 _FRAME_WEIGHT = 2 * 2**20
 
@@ -44,7 +45,7 @@ def open_part(file: BinaryIO, options: OutputOptions) -> PartWriter:
 
 def _frames_end(stream: BinaryIO, piece: Piece) -> int:
     end = max(piece.file.size - _TRAILER, 0)
-    if stream.read(len(_SIGNATURE)) != _SIGNATURE:
+    if stream.read(len(_SIGNATURE)) not in _READABLE:
         raise DataError(f"{piece.file.url} is not a file of redmr's pairs, or is from a newer version")
     stream.seek(end)
     if int.from_bytes(stream.read(_TRAILER), "little") != end - len(_SIGNATURE):

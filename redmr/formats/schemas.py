@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import reduce
 from typing import Any
 
 import pyarrow as pa
 
 from redmr import settings
-from redmr.columns import arrays, sparse
-from redmr.columns.arrays import STRING
+from redmr.columns import sparse
+from redmr.columns.types import common_fields
 from redmr.errors import DataError
 from redmr.formats.casts import cast
 from redmr.formats.protocols import OutputOptions
@@ -30,8 +31,12 @@ def parse_type(column: str, kind: Any) -> Any:
         return kind
     name = str(getattr(kind, "__name__", kind)).strip()
     try:
-        if name.startswith("list<") and name.endswith(">"):
-            return pa.list_(parse_type(column, name[5:-1]))
+        if found := re.fullmatch(r"(large_)?list<(?:\w+: )?(.+)>", name):
+            return (pa.large_list if found[1] else pa.list_)(parse_type(column, found[2]))
+        if found := re.fullmatch(r"fixed_size_list<(?:\w+: )?(.+)>\[(\d+)]", name):
+            return pa.list_(parse_type(column, found[1]), int(found[2]))
+        if found := re.fullmatch(r"fixed_size_binary\[(\d+)]", name):
+            return pa.binary(int(found[1]))
         if found := re.fullmatch(r"decimal(?:128|256)?\((\d+), *(\d+)\)", name):
             return (pa.decimal256 if int(found[1]) > 38 else pa.decimal128)(*map(int, found.groups()))
         if found := re.fullmatch(r"timestamp\[(\w+), *(?:tz=)?(.+)]", name):
@@ -40,7 +45,8 @@ def parse_type(column: str, kind: Any) -> Any:
     except (ValueError, TypeError):
         raise DataError(
             f"the schema's column `{column}` has the unknown type {name!r}; use string, int64, float64, bool, binary, "
-            "date, timestamp, decimal(10,2), list<string> or another of Arrow's names"
+            "date, timestamp, decimal(10,2), list<string>, fixed_size_list<float32>[384] "
+            "or another of Arrow's names"
         ) from None
 
 
@@ -68,12 +74,7 @@ def unify(schemas: Iterable[Any]) -> Any:
         schemas, width = list(schemas), ColumnLimit()
         for schema in schemas:
             width.add(schema)
-        fields = [field for schema in schemas for field in schema]
-        texts = {field.name for field in fields if field.type == STRING}
-        for field in fields:
-            if field.type == arrays.BYTES and field.name in texts:
-                raise pa.ArrowTypeError(f"{field.name} holds both text and bytes")
-        return pa.unify_schemas(schemas, promote_options="permissive")
+        return pa.schema(reduce(common_fields, schemas))
     except pa.ArrowException as error:
         raise DataError(f"the output's rows do not fit one schema ({error}); give the output a `schema`") from None
 
@@ -88,6 +89,8 @@ def conformed(tables: Iterable[Any], schema: Any) -> Iterator[Any]:
 
 
 def conform(table: Any, schema: Any) -> Any:
+    if table.schema == schema:
+        return table
     given, names = dict(zip(table.column_names, table.columns)), set(schema.names)
     if extra := [name for name, column in given.items() if name not in names and column.null_count < len(table)]:
         raise DataError(f"the output's `schema` has no column for {', '.join(extra)}")

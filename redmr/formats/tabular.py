@@ -11,6 +11,7 @@ from redmr.columns import convert
 from redmr.columns.arrays import STRING, Column
 from redmr.columns.block import Block
 from redmr.columns.tables import ordinary, widen
+from redmr.columns.types import HUGE_INT
 from redmr.errors import DataError, brief
 from redmr.formats import cells
 from redmr.formats.protocols import OutputOptions
@@ -198,6 +199,7 @@ def join_tables(blocks: Sequence[Block]) -> Block:
 def rows(table: Any) -> list[dict[str, Any]]:
     """As `to_pylist`, several times faster."""
     lists = [
-        column.to_pylist() if column.type.num_fields else convert.objects(widen(column)) for column in table.columns
+        column.to_pylist() if column.type.num_fields or column.type == HUGE_INT else convert.objects(widen(column))
+        for column in table.columns
     ]
     return list(map(dict, map(zip, repeat(table.column_names), zip(*lists))))

@@ -2,12 +2,16 @@
 
 import re
 from collections.abc import Iterator
+from datetime import date, time
+from decimal import Decimal
 from typing import Any, BinaryIO
 
+import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from redmr.columns.arrays import STRING, Column, from_bytes
-from redmr.columns.block import Block
+from redmr.columns.block import Block, LineBlock
 from redmr.columns.convert import objects
 from redmr.formats import cells, text
 from redmr.formats.pieces import Piece
@@ -25,7 +29,7 @@ def _escaped(column: Column) -> Column:
             for plain, escaped in _ESCAPES.items():
                 column = pc.replace_substring(column, plain, escaped)
         return column
-    if not cells.may_hold_text(column):
+    if not (cells.may_hold_text(column) or pa.types.is_decimal(column.type) or pa.types.is_temporal(column.type)):
         return cells.json_cells(column)
     return from_bytes([_escape(item) for item in objects(column)])
 
@@ -33,10 +37,13 @@ def _escaped(column: Column) -> Column:
 def _escape(item: Any) -> bytes:
     if isinstance(item, str):
         return item.translate(_ESCAPE_TABLE).encode(errors="backslashreplace")
-    return cells.to_json(item)
+    cell = cells.to_json(item)
+    return cell.strip(b'"') if isinstance(item, Decimal | date | time | np.datetime64) else cell
 
 
 def line_cells(block: Block) -> list[Any]:
+    if isinstance(block, LineBlock):
+        return [block.lines]
     return [_escaped(block.keys), b"\t", _escaped(block.values)]
 
 
@@ -46,7 +53,7 @@ def open_part(file: BinaryIO, options: OutputOptions) -> PartWriter:
 
 def read_back(part: Piece) -> Iterator[tuple[Any, Any]]:
     for line in text.written_lines(part):
-        key, value = line.split("\t")
+        key, _, value = line.partition("\t")
         yield (_unescape(key), _unescape(value)) if "\\" in line else (key, value)
 
 

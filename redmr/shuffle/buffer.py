@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from redmr.columns.block import Block
+from redmr.columns.types import wide_numbers
 
 Combine = Callable[[Block], Block | None]
 
@@ -22,6 +23,8 @@ class Buffer:
         self._weight = 0
 
     def add(self, block: Block) -> None:
+        if self._combine:  # which takes numbers as Python's own, whatever their width
+            block = Block(block.keys, wide_numbers(block.values))
         self._blocks.append(block)
         self._weight += block.weight
         if self._weight > self._limit and (full := self.drain()):

@@ -9,13 +9,14 @@ import pyarrow as pa
 from redmr import task
 from redmr.columns import frames, key_order
 from redmr.columns.arrays import Column, join_bytes, take
-from redmr.columns.block import Block
+from redmr.columns.block import Block, TableBlock
 from redmr.columns.convert import concat
 from redmr.columns.frames import Spool
 from redmr.errors import BadPair, DataError
 from redmr.shuffle.buffer import Buffer, Combine, frame_weight
 from redmr.shuffle.groups import number_groups
 from redmr.shuffle.sorting import sort_bytes
+from redmr.shuffle.step_schema import StepSchema
 
 _FAN_IN = 24  # runs merged at once; a frame of each takes under a fifth of `memory` in all
 
@@ -35,15 +36,20 @@ class Gather:
         self._merge_weight = memory // 4
         self._spool = Spool()
         self._runs: list[_SortedRun] = []
+        self._step = StepSchema()
 
     @property
     def spilled(self) -> bool:
         return bool(self._runs)
 
     def add(self, block: Block) -> None:
-        self._buffer.add(block)
+        (self._buffer if len(block) else self._step).add(block)
 
     def sorted(self) -> Iterator[Block]:
+        schema, blocks = self._step.schema, self._sorted()
+        return blocks if schema is None else (TableBlock(block.keys, block.values, schema) for block in blocks)
+
+    def _sorted(self) -> Iterator[Block]:
         last = self._sort(self._buffer.drain())
         if not self._runs:
             yield from last

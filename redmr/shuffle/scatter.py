@@ -7,13 +7,14 @@ import numpy as np
 
 from redmr.columns import frames
 from redmr.columns.arrays import Indexes
-from redmr.columns.block import Block
+from redmr.columns.block import Block, TableBlock
 from redmr.columns.frames import Spool
 from redmr.columns.sizes import spans
 from redmr.shuffle.buffer import Buffer, Combine, frame_weight
 from redmr.shuffle.partition import Partitioner
 from redmr.shuffle.segments import ShuffleWriter
 from redmr.shuffle.sorting import sort_numbers
+from redmr.shuffle.step_schema import StepSchema
 
 
 class Scatter:
@@ -24,14 +25,21 @@ class Scatter:
         self._buffer = Buffer(memory, combine, self._spill)
         self._spool = Spool()
         self._spilled: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
+        self._step, self._combines, self._for_tables = StepSchema(), combine is not None, False
 
     def add(self, block: Block) -> None:
+        self._for_tables = isinstance(block, TableBlock)
+        if self._for_tables and not self._combines:
+            self._step.add(block)
         self._buffer.add(block)
 
     def write(self, writer: ShuffleWriter) -> None:
         last = self._buffer.drain()
         unspilled = dict(self._partitions(last)) if last else {}
+        types = list(map(frames.encode, self._step.empty_blocks()))
         for partition in range(self._reducers):
+            for frame in types:
+                writer.add(frame)
             for start, end in self._spilled.get(partition, ()):
                 for frame in self._spool.frames(start, end):
                     writer.add(frame)
@@ -49,6 +57,9 @@ class Scatter:
 
     def _partitions(self, block: Block) -> Iterator[tuple[int, Iterator[Block]]]:
         """Each partition that has pairs, with those pairs in their order, a frame at a time."""
+        if self._for_tables and self._combines:  # a combiner may change the values' type
+            for part in frames.split(block, self._frame_weight):
+                self._step.add(part)
         partitions = self._partitioner(block.keys)
         if self._reducers == 1:
             yield 0, frames.split(block, self._frame_weight)

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from redmr import settings, task
 from redmr.columns.arrays import BYTES, INT, STRING, Column, content, join_bytes, take, to_numbers
-from redmr.columns.block import Block
+from redmr.columns.block import Block, LineBlock
 from redmr.columns.convert import concat, to_column
 from redmr.errors import DataError, brief, signal_name
 from redmr.execute.faults import CommandFailed
@@ -134,7 +134,7 @@ def _parse(block: bytes) -> Block:
     offsets = to_numbers(parts.offsets)
     cells_and_blank = concat([parts.values, to_column([""])])
     values = take(cells_and_blank, np.where(np.diff(offsets) == 1, len(parts.values), offsets[1:] - 1))
-    return Block(take(parts.values, offsets[:-1]), values)
+    return LineBlock(take(parts.values, offsets[:-1]), values, lines)
 
 
 def as_numbers(block: Block) -> Block:

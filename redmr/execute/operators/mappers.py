@@ -5,11 +5,13 @@ from typing import Any
 
 from redmr.columns.block import Block
 from redmr.columns.convert import to_column
+from redmr.columns.tables import rows_to_block
 from redmr.errors import DataError
 from redmr.execute.operators import command
 from redmr.execute.operators.base import Producer
 from redmr.execute.operators.functions import call_batch, check_function, yielding
 from redmr.execute.operators.protocols import MapInput
+from redmr.formats.registry import input_format_of
 from redmr.job.kinds import Command
 
 
@@ -31,12 +33,22 @@ class IdentityMapper(FunctionMapper):
         super().__init__(_identity)
 
     def process(self, input: MapInput) -> None:
-        if (blocks := input.blocks()) is None:
+        if (blocks := self._rows(input) if self._copies_parquet(input) else input.blocks()) is None:
             super().process(input)
             return
         self._output.flush()  # an earlier input's pairs come first
         for block in blocks:
             self._output.sink(block)
+
+    def _copies_parquet(self, input: MapInput) -> bool:
+        """Then the rows stay in columns, as Python's objects would lose their types."""
+        job = self._context.job
+        if not (input.path and self._context.gives_rows and job.output.format == "parquet"):
+            return False
+        return all((each.format or input_format_of(input.path).name) == "parquet" for each in job.input)
+
+    def _rows(self, input: MapInput) -> Iterator[Block]:
+        return (rows_to_block(batch.table, "input") for batch in input.tables() if len(batch.table))
 
 
 def _identity(key: Any, value: Any) -> Iterator[tuple[Any, Any]]:

@@ -1,12 +1,13 @@
 """Each kind of reducer."""
 
 from functools import partial
+from itertools import chain
 from operator import length_hint
 from typing import Any
 
 from redmr.columns import tables
 from redmr.columns.arrays import ones
-from redmr.columns.block import Block
+from redmr.columns.block import Block, TableBlock
 from redmr.columns.convert import objects
 from redmr.errors import brief
 from redmr.execute.meter import SHUFFLE, USER
@@ -73,10 +74,16 @@ class BatchReducer(_Reducer):
     def check(self) -> None:
         check_function("batch_reducer", self._function)
 
+    def before_shuffle(self, block: Block) -> Block:
+        return TableBlock(block.keys, block.values)
+
     def process(self, partition: SortedPartition) -> None:
-        for whole in groups.whole_groups(partition.chunks):
+        if (head := next(partition.chunks, None)) is None:
+            return
+        schema = head.block.schema if isinstance(head.block, TableBlock) else None
+        for whole in groups.whole_groups(chain([head], partition.chunks)):
             (block,) = groups.with_first_keys(groups.chunks([whole]))
-            table, (first,) = tables.to_table(block), objects(block.keys[:1])
+            table, (first,) = tables.to_table(block, schema), objects(block.keys[:1])
             place = f"the groups from key {brief(first)}"
             with self._context.meter.doing(USER):
                 call_batch(self._function, "batch_reducer", table, place, self._output.sink, self._context.gives_rows)

@@ -1,0 +1,87 @@
+"""Decimals and datetimes as typed columns, where those give back exactly what was put in."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from decimal import Decimal
+from itertools import repeat
+from operator import attrgetter, floordiv, sub
+from typing import Any
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from redmr.columns import arrays
+from redmr.columns.arrays import INT, STRING, Column
+from redmr.columns.types import HUGE_INT
+
+_MOST_DIGITS = 37  # one fewer than HUGE_INT, whose items are ints
+_EPOCH, _MICROSECOND = datetime(1970, 1, 1), timedelta(microseconds=1)
+_AWARE_EPOCH = _EPOCH.replace(tzinfo=UTC)
+_fold, _zone = attrgetter("fold"), attrgetter("tzinfo")
+
+
+def decimal_column(items: Sequence[Decimal]) -> Column | None:
+    """None unless all have one exponent. It has as few digits as Arrow itself would give it."""
+    exponent = items[0].as_tuple().exponent
+    if isinstance(exponent, str) or not 0 <= -exponent <= _MOST_DIGITS or not all(map(items[0].same_quantum, items)):
+        return None
+    cells = list(map(str, items))
+    if max(map(len, cells)) > _MOST_DIGITS:
+        return None
+    texts = arrays.from_offsets(STRING, arrays.offsets_of(cells), "".join(cells).encode())
+    column = texts.cast(pa.decimal128(_MOST_DIGITS, -exponent))
+    if column.cast(STRING) != texts:  # a negative zero
+        return None
+    digits = max(len(end.as_tuple().digits) for end in pc.min_max(column).as_py().values())
+    return column.view(pa.decimal128(max(digits, -exponent), -exponent))
+
+
+def decimals(column: Column) -> list[Any]:
+    return list(map(int if column.type == HUGE_INT else Decimal, column.cast(STRING).to_pylist()))
+
+
+def time_column(items: Sequence[datetime]) -> Column | None:
+    """None unless all have one zone that Arrow can name, and each is the time that its instant has there."""
+    zone = items[0].tzinfo
+    name = _zone_name(zone)
+    zones = dict(zip(map(id, map(_zone, items)), map(_zone, items))).values()
+    if (zone is not None and name is None) or any(_zone_name(each) != name for each in zones):
+        return None
+    if name is None and any(each is not None for each in zones):
+        return None
+    elapsed = map(sub, items, repeat(_AWARE_EPOCH if name else _EPOCH))
+    ticks = np.fromiter(map(floordiv, elapsed, repeat(_MICROSECOND)), np.int64, len(items))
+    column = arrays.from_numbers(ticks).view(pa.timestamp("us", name))
+    if zone is None or zone is UTC:
+        return None if any(map(_fold, items)) else column
+    back = times(column)
+    return column if back == list(items) and list(map(_fold, back)) == list(map(_fold, items)) else None
+
+
+def times(column: Column) -> list[datetime]:
+    """The items of a column of microseconds."""
+    name = column.type.tz
+    if name and not (zone := _named_zone(name)):
+        return column.to_pylist()  # type: ignore[no-any-return]
+    elapsed = arrays.to_numbers(column.view(INT)).view("timedelta64[us]").tolist()
+    found = map((_AWARE_EPOCH if name else _EPOCH).__add__, elapsed)
+    return list(map(datetime.astimezone, found, repeat(zone)) if name and zone is not UTC else found)
+
+
+def _zone_name(zone: tzinfo | None) -> str | None:
+    """Arrow's name for the zone, if that name gives the same zone back."""
+    if type(zone) is ZoneInfo:
+        return zone.key if zone.key and _named_zone(zone.key) is zone else None
+    if type(zone) is not timezone:
+        return None
+    name = "UTC" if zone is UTC else datetime.min.replace(tzinfo=zone).isoformat()[19:]
+    return name if len(name) <= len("+00:00") and repr(_named_zone(name)) == repr(zone) else None
+
+
+def _named_zone(name: str) -> tzinfo | None:
+    try:
+        return UTC if name == "UTC" else datetime.strptime(name, "%z").tzinfo if name[0] in "+-" else ZoneInfo(name)
+    except (ValueError, ZoneInfoNotFoundError):
+        return None

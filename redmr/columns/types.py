@@ -1,0 +1,120 @@
+"""Which Arrow type holds a column, and which holds two."""
+
+from collections.abc import Callable
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types
+
+from redmr.columns.arrays import BYTES, FLOAT, INT, STRING, Column
+
+HUGE_INT = pa.decimal128(38, 0)  # how DuckDB gives a sum of integers
+
+
+def is_list(kind: Any) -> bool:
+    return bool(types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind))
+
+
+def is_plain_number(kind: Any) -> bool:
+    return bool(types.is_integer(kind) or types.is_floating(kind))
+
+
+def is_text(kind: Any) -> bool:
+    return kind in (STRING, pa.string(), pa.string_view())
+
+
+def holds(kind: Any, test: Callable[[Any], bool]) -> bool:
+    """Whether the type, or any inside it, passes the test."""
+    return test(kind) or any(holds(kind.field(index).type, test) for index in range(kind.num_fields))
+
+
+def _inside(kind: Any, change: Callable[[Any], Any]) -> Any:
+    """The type with the types directly inside it changed."""
+    if types.is_struct(kind):
+        return pa.struct([field.with_type(change(field.type)) for field in kind])
+    if types.is_map(kind):
+        return pa.map_(change(kind.key_type), change(kind.item_type))
+    if not is_list(kind):
+        return kind
+    item = kind.value_field.with_type(change(kind.value_type))
+    return pa.large_list(item) if types.is_large_list(kind) else pa.list_(item, getattr(kind, "list_size", -1))
+
+
+def for_rows(kind: Any) -> Any:
+    """The type itself, but for what Arrow cannot reorder or join: views, runs and dictionaries with few indexes."""
+    if types.is_run_end_encoded(kind):
+        return for_rows(kind.value_type)
+    if types.is_dictionary(kind):
+        return pa.dictionary(pa.int32(), for_rows(kind.value_type), kind.ordered)
+    return STRING if kind == pa.string_view() else BYTES if kind == pa.binary_view() else _inside(kind, for_rows)
+
+
+def for_pairs(kind: Any) -> Any:
+    """The same values with 64-bit offsets and no dictionaries, since the shuffle may join any number of them."""
+    if types.is_dictionary(kind) or types.is_run_end_encoded(kind):
+        return for_pairs(kind.value_type)
+    if types.is_struct(kind):
+        return pa.struct([(field.name, for_pairs(field.type)) for field in kind])
+    if types.is_list(kind) or types.is_large_list(kind):
+        return pa.large_list(for_pairs(kind.value_type))
+    return STRING if is_text(kind) else BYTES if kind in (pa.binary(), pa.binary_view()) else _inside(kind, for_pairs)
+
+
+def _widest(kind: Any) -> Any:
+    if types.is_integer(kind) or kind == HUGE_INT:
+        return INT
+    return FLOAT if types.is_floating(kind) else kind
+
+
+def wide_numbers(column: Column) -> Column:
+    """Numbers as the int64 or float64 that the fast paths take, if they fit. Any other column is left as it is."""
+    try:
+        return column if (wide := _widest(column.type)) == column.type else column.cast(wide)
+    except pa.ArrowInvalid:
+        return column
+
+
+def stored_as(column: Column, choose: Callable[[Any], Any]) -> Column:
+    """One array of the chosen type.
+
+    Being a copy, it neither changes with its owner's buffers nor keeps alive the table that it was sliced from.
+    """
+    column = column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
+    if types.is_run_end_encoded(column.type):
+        column = pc.run_end_decode(column)
+    if types.is_dictionary(column.type):  # Arrow cannot look up Polars' string views
+        column = column.cast(for_rows(column.type))
+    if (kind := choose(column.type)) != column.type:
+        column = column.cast(kind)
+    return pa.concat_arrays(column.chunks) if column.num_chunks else pa.nulls(0, kind)
+
+
+def common_fields(one: Any, other: Any) -> list[Any]:
+    """Every field of two schemas or structs. Raises one of Arrow's errors if no type holds both of a name's."""
+    fields = {field.name: field.with_nullable(True) for field in one}
+    for field in other:
+        known = fields.get(field.name, field).type
+        fields[field.name] = pa.field(field.name, common_type(known, field.type, field.name))
+    return list(fields.values())
+
+
+def common_type(one: Any, other: Any, name: str = "") -> Any:
+    """None goes with any type, an int with a float, and times in two zones meet in UTC."""
+    if one == other:
+        return one
+    if types.is_struct(one) and types.is_struct(other):
+        return pa.struct(common_fields(one, other))
+    if is_list(one) and is_list(other):
+        item, size = common_type(one.value_type, other.value_type, name), getattr(one, "list_size", None)
+        return pa.list_(item, size) if size and size == getattr(other, "list_size", None) else pa.large_list(item)
+    if types.is_dictionary(one) != types.is_dictionary(other) and pa.null() not in (one, other):
+        return common_type(for_pairs(one), for_pairs(other), name)
+    if {for_pairs(one), for_pairs(other)} == {STRING, BYTES}:
+        raise pa.ArrowTypeError(f"{name} holds both text and bytes")
+    if getattr(one, "tz", None) and getattr(other, "tz", None) and one.tz != other.tz:
+        one, other = pa.timestamp(one.unit, "UTC"), pa.timestamp(other.unit, "UTC")
+    if types.is_floating(one) != types.is_floating(other) and is_plain_number(one) and is_plain_number(other):
+        return FLOAT
+    both = [pa.schema({name: one}), pa.schema({name: other})]
+    return pa.unify_schemas(both, promote_options="permissive").field(0).type
