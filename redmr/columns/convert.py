@@ -159,9 +159,7 @@ def objects(column: Column) -> list[Any]:
         rows = zip(*map(objects, column.flatten()))
         return list(rows) if is_tuple(kind) else list(map(dict, map(zip, repeat(kind.names), rows)))
     if types.is_list(kind):
-        column = column.cast(pa.large_list(kind.value_field))
-        offsets = arrays.to_numbers(column.offsets)
-        return slices(objects(column.flatten()), (offsets - offsets[0]).tolist())
+        return slices(objects(column.flatten()), types.list_offsets(column).tolist())
     return column.to_pylist()  # type: ignore[no-any-return]
 
 

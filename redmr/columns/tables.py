@@ -153,7 +153,7 @@ def _as_tuples(column: Column) -> Column:
 def to_table(block: Block, schema: Any = None) -> Any:
     table = pa.table({"key": ordinary(block.keys, "key"), "value": ordinary(block.values, "value")})
     try:
-        return table if schema is None or schema == table.schema else table.cast(schema)
+        return table if schema is None else pa.table(list(map(types.cast, table.columns, schema.types)), schema=schema)
     except pa.ArrowException as error:
         raise DataError(f"the columns `key` and `value` cannot each have one type: {error}") from None
 

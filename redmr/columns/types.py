@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from redmr.columns.arrays import BYTES, FLOAT, INT, STRING, Column
+from redmr.columns import arrays
+from redmr.columns.arrays import BYTES, FLOAT, INT, STRING, Column, Indexes
 
 HUGE_INT = pa.decimal128(38, 0)  # how DuckDB gives a sum of integers
 
@@ -75,6 +77,34 @@ def wide_numbers(column: Column) -> Column:
         return column
 
 
+def list_offsets(column: Column) -> Indexes:
+    """Where each list starts in `column.flatten()`, and where the last ends."""
+    lengths = np.zeros(len(column) + 1, np.int64)
+    lengths[1:][arrays.to_numbers(column.is_valid())] = arrays.to_numbers(column.value_lengths().drop_null())
+    return np.cumsum(lengths)
+
+
+def cast(column: Column, kind: Any) -> Column:
+    """Arrow's own cast corrupts a list whose items are of the null type, so types that hold one are taken apart."""
+    source = column.type
+    if source == kind:
+        return column
+    if not (source.num_fields and holds(source, types.is_null)):
+        return column.cast(kind)
+    if isinstance(column, pa.ChunkedArray):
+        return pa.chunked_array([cast(chunk, kind) for chunk in column.chunks], kind)
+    mask = column.is_null() if column.null_count else None
+    if types.is_struct(source) and types.is_struct(kind):
+        given, nulls = dict(zip(source.names, column.flatten())), pa.nulls(len(column))
+        fields = [cast(given.get(field.name, nulls), field.type) for field in kind]
+        return pa.StructArray.from_arrays(fields, fields=list(kind), mask=mask)
+    if is_list(source) and (types.is_list(kind) or types.is_large_list(kind)):
+        lists = pa.ListArray if types.is_list(kind) else pa.LargeListArray
+        offsets = arrays.from_numbers(list_offsets(column))
+        return lists.from_arrays(offsets, cast(column.flatten(), kind.value_type), kind, mask=mask)
+    return column.cast(kind)
+
+
 def stored_as(column: Column, choose: Callable[[Any], Any]) -> Column:
     """One array of the chosen type.
 
@@ -85,8 +115,7 @@ def stored_as(column: Column, choose: Callable[[Any], Any]) -> Column:
         column = pc.run_end_decode(column)
     if types.is_dictionary(column.type):  # Arrow cannot look up Polars' string views
         column = column.cast(for_rows(column.type))
-    if (kind := choose(column.type)) != column.type:
-        column = column.cast(kind)
+    column = cast(column, kind := choose(column.type))
     return pa.concat_arrays(column.chunks) if column.num_chunks else pa.nulls(0, kind)
 
 

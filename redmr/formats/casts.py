@@ -7,13 +7,14 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from redmr.columns.arrays import Column
+from redmr.columns.types import cast as cast_bits
 from redmr.columns.types import is_list
 
 
 def cast(column: Column, target: Any) -> Column:
     """Raises ValueError, or one of Arrow's errors, if a value would change."""
     _check(column, target)
-    return column.cast(target)
+    return cast_bits(column, target)
 
 
 def _check(column: Column, target: Any) -> None:

@@ -210,3 +210,10 @@ def test_version_2_pairs_open(run):
     sample = Path(__file__).parent.parent / "samples" / "pairs-2"
     expected = (Decimal("1.50"), datetime(2030, 1, 2, tzinfo=UTC)), np.array([0.5, 2], np.float32)
     assert repr(list(run(input={"path": sample, "format": "pairs"}).pairs())) == repr([expected])
+
+
+def test_lists_of_nothing_but_none_are_cast_whole(run):
+    rows = [{"a": [[None] * 3], "b": [{"c": None}] * 3}, {"a": None, "b": []}]
+    job = {"batch_mapper": lambda _: pa.table({"key": [0, 1], "value": rows}), "batch_reducer": lambda table: table}
+    result = run(input=Pairs([(0, 0)]), reducers=1, output={"format": "parquet"}, **job)
+    assert [row for _, row in result.pairs()] == rows

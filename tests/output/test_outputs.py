@@ -180,4 +180,4 @@ def test_a_time_is_written_one_way_whatever_is_beside_it(run):
     def mapper(table):
         return pa.table({"key": [0], "value": pa.array([0], pa.timestamp("us", "UTC"))})
 
-    assert text(run(input=Pairs([(0, 0)]), batch_mapper=mapper, output={})) == '0\t"1970-01-01T00:00:00+00:00"\n'
+    assert text(run(input=Pairs([(0, 0)]), batch_mapper=mapper, output={})) == "0\t1970-01-01T00:00:00+00:00\n"
