@@ -61,12 +61,12 @@ def inspect_delta(output: str) -> OutputState:
     if not (store.is_local(output) or output.startswith("s3://")):
         raise JobError(f"a Delta table can be written to a disk or to s3://, not to {store.shown(output)}")
     snapshot.require_library()
-    if not snapshot.is_table(output):
-        unlogged = inspect(output)
-        if unlogged.manifest:
-            raise JobError(
-                f"the output {store.shown(output)} holds a result that is not a Delta table; delete it first"
-            )
+    if manifest.read(output):
+        raise JobError(
+            f"the output {store.shown(output)} holds a result that is not a Delta table; choose another folder or, "
+            f"if you have converted it, delete its {manifest.NAME} and {manifest.RECORD}"
+        )
+    unlogged = OutputState(None, [], [], []) if snapshot.is_table(output) else inspect(output)
     runs = [describe(output, run_id) for run_id in workspace.run_ids(output)]
     for run in runs:
         claim.finish_if_begun(Workspace(run))

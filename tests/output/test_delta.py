@@ -6,8 +6,10 @@ import os
 import sys
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 
+import polars
 import pyarrow as pa
 import pytest
 from deltalake import DeltaTable, write_deltalake
@@ -90,7 +92,7 @@ def test_a_run_that_lacked_overwrite_is_resumed_with_it_and_keeps_its_work(write
 
 def test_types_survive(write, out):
     columns = {str(kind): pa.array([1, None], kind) for kind in ("int8", "int16", "int32", "float32")}
-    columns |= {f"uint{bits}": pa.array([2**bits - 1, None], f"uint{bits}") for bits in (8, 16, 32, 64)}
+    columns |= {f"uint{bits}": pa.array([2**bits - 1, None], f"uint{bits}") for bits in (8, 16, 32)}
     columns |= {
         "decimal": pa.array([Decimal("1.50"), None], pa.decimal128(5, 2)),
         "naive": pa.array([datetime(9999, 1, 2, 3, 4, 5, 6), None]),
@@ -102,8 +104,10 @@ def test_types_survive(write, out):
     write(out, pa.table(columns))
     assert rows_in(out) == pa.table(columns).to_pylist()
     types = [each["type"] for each in json.loads(opened(out).schema().to_json())["fields"]]
-    assert types[:8] == ["byte", "short", "integer", "float", "short", "integer", "long", "decimal(20,0)"]
-    assert types[8:11] == ["decimal(5,2)", "timestamp_ntz", "timestamp"]
+    assert types[:7] == ["byte", "short", "integer", "float", "short", "integer", "long"]
+    assert types[7:10] == ["decimal(5,2)", "timestamp_ntz", "timestamp"]
+    write(out, without_vectors := pa.table(columns).drop_columns("vector"), overwrite=True)
+    assert polars.read_delta(out).to_dicts() == without_vectors.to_pylist()
 
 
 def test_partition_values_survive_and_are_recognised_again(write, out):
@@ -118,6 +122,7 @@ def test_partition_values_survive_and_are_recognised_again(write, out):
     ("rows", "keys", "message"),
     [
         (pa.table({"at": pa.array([1], pa.timestamp("ns"))}), {}, r"`at` holds timestamp\[ns], which Delta lacks"),
+        (pa.table({"id": pa.array([1], pa.uint64())}), {}, "`id` holds uint64, which Delta lacks"),
         ([{"n": 1, "note": None}], {}, "`note` holds only None"),
         ([{"n": 1, "N": 2}], {}, "`n` and `N` for one column"),
         (days(**{"": 1}), BY_DAY, "`day` holds an empty string"),
@@ -161,6 +166,9 @@ def test_a_first_night_with_no_rows_does_not_fix_the_schema(write, out, monkeypa
 def test_a_folder_of_other_files_and_a_missing_library_are_refused_at_submit(write, files, out, monkeypatch):
     with pytest.raises(JobError, match="did not write"):
         write(str(files({"mine.parquet": "x"})), days(a=1), overwrite=True)
+    write(out, days(a=1), format="parquet")
+    with pytest.raises(JobError, match="not a Delta table"):
+        write(out, days(a=1), overwrite=True)
     monkeypatch.setitem(sys.modules, "deltalake", None)
     with pytest.raises(JobError, match=r"redmr\[delta]"):
         write(out, days(a=1))
@@ -193,6 +201,26 @@ def test_two_runs_at_once_both_succeed_unless_they_share_a_partition(root, about
     *winners, loser = [publish() for publish in runs]
     assert [each.state for each in winners] == ["succeeded"] * 2 and rows_in(out) == days(a=1, b=2)
     assert "another run replaced day=a" in str(loser)
+
+
+def test_another_tools_commit_at_any_step_is_kept(tmp_path, about_to_commit):
+    for step in itertools.count():
+        about_to_commit(out := f"{tmp_path}/table{step}", a=1)()
+        append = partial(write_deltalake, out, pa.Table.from_pylist(days(c=3)), mode="append")
+        if not (status := interrupted(about_to_commit(out, a=2), out, step, append, lambda _: None)):
+            break
+        assert status.state == "succeeded" and rows_in(out) == days(a=2, c=3) and opened(out).version() == 2
+    assert step > 6
+
+
+def test_resuming_a_run_that_died_once_it_had_committed_adds_no_version(session, out, about_to_commit, monkeypatch):
+    publish = about_to_commit(out, a=1)
+    with monkeypatch.context() as patch, pytest.raises(Crash):
+        patch.setattr("redmr.output.commit.tidy", lambda _: crash())
+        publish()
+    job = Job(input=Pairs(enumerate(days(a=1))), output={"path": out, **DELTA, **BY_DAY}, split_size="1MB")
+    assert [row for _, row in session.run(job, StartOptions(resume=True), local=True).pairs()] == days(a=1)
+    assert opened(out).version() == 0 and len(names_in(out)) == 2
 
 
 @pytest.mark.parametrize("then", ["successor", "clean", "resume"])

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from redmr import JobError
+from redmr import JobError, Pairs
 from redmr.output import manifest
 
 SAMPLES = Path(__file__).parent.parent / "samples"
@@ -58,3 +58,23 @@ def test_a_version_1_record_gives_the_result_while_success_is_withdrawn(run, tmp
     output = shutil.copytree(SAMPLES / "record-1", tmp_path / "out")
     assert [line for _, line in run(input=output).pairs()] == ["old\t1"]
     assert manifest.read_record(str(output))[0].pending.manifest.counters["output.records"] == 2
+
+
+def test_a_manifest_with_partitions_opens_and_takes_another(project, run):
+    shutil.copytree(SAMPLES / "partitions-1", project.out)
+    assert project.redmr("cat", "out").out().split() == ["n,day", "1,2030-03-01", "2,2030-03-02"]
+    output = {
+        "path": project.out,
+        "format": "parquet",
+        "records": True,
+        "partition_by": ["day"],
+        "replace": "partitions",
+    }
+    run(input=Pairs([(0, {"n": 3, "day": date(2030, 3, 3)})]), output=output)
+    assert project.redmr("cat", "out").out().split()[1:] == ["1,2030-03-01", "2,2030-03-02", "3,2030-03-03"]
+
+
+def test_a_delta_table_gives_the_status_of_its_run_and_its_rows(project):
+    shutil.copytree(SAMPLES / "delta-1", project.out)
+    assert "succeeded" in project.redmr("status", "out").out()
+    assert project.redmr("cat", "out").out().split() == ["n,day", "1,2030-03-01", "2,2030-03-02"]

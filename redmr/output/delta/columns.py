@@ -11,8 +11,8 @@ Field = dict[str, Any]  # as in a table's schema
 _PLAIN = {
     **{"bool": "boolean", "float": "float", "double": "double", "date32[day]": "date"},
     **{"int8": "byte", "int16": "short", "int32": "integer", "int64": "long"},
-    # The types in which Spark reads Parquet's unsigned numbers.
-    **{"uint8": "short", "uint16": "integer", "uint32": "long", "uint64": "decimal(20,0)"},
+    # The types in which Spark reads Parquet's unsigned numbers. Polars cannot read a uint64 as its decimal.
+    **{"uint8": "short", "uint16": "integer", "uint32": "long"},
     **dict.fromkeys(("string", "large_string", "string_view"), "string"),
     **dict.fromkeys(("binary", "large_binary", "binary_view"), "binary"),
 }
@@ -51,6 +51,7 @@ def _type(kind: Any, column: str) -> Any:
         return {"type": "struct", "fields": [field(each.name, each.type, column) for each in kind]}
     held = "only None or empty values, and so has no type" if types.is_null(kind) else f"{kind}, which Delta lacks"
     example = ", such as timestamp[us]" if types.is_timestamp(kind) else ""
+    example += ", such as int64 or decimal(20,0)" if types.is_uint64(kind) else ""
     raise JobFailed(f"the column `{column}` holds {held}; give it a type in the output's `schema`{example}")
 
 
