@@ -1,8 +1,11 @@
+import gzip
 import shutil
 import sys
 from pathlib import Path
 
+import duckdb
 import pytest
+import yaml
 
 JOBS = Path(__file__).parents[2] / "jobs"
 WORDS = "and 2|boats 2|by 1|comes 1|follow 1|go 1|goes 2|gulls 1|in 2|lamp 1|night 1|out 2|the 7|tide 2|turns 1"
@@ -23,6 +26,12 @@ ANSWERS = {
     "top_n": ["rain\t3", "wind\t2"],
     "sqlite_reader": ["east\t80", "north\t750", "south\t200"],
     "awk_streaming": ["tick\t3", "tock\t2"],
+    "nightly_logs": [
+        "at,path,status,date",
+        "2030-03-01T08:15:00,/,200,2030-03-01",
+        "2030-03-01T08:15:04,/docs,200,2030-03-01",
+        "2030-03-01T21:40:12,/old,404,2030-03-01",
+    ],
 }
 
 
@@ -33,6 +42,31 @@ def test_an_example_gives_its_answer(project, name):
         project.finish(project.spawn([sys.executable, "shop.py"]))
     project.run()
     assert project.redmr("cat", "out").out().splitlines() == ANSWERS[name]
+
+
+def test_nightly_logs_on_s3_add_a_day_and_backfill_one(project, minio, bucket):
+    shutil.copytree(JOBS / "nightly_logs", project.folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("out"))
+    minio.fs.put(str(project.folder / "data"), f"{bucket}/logs", recursive=True)
+    job = yaml.safe_load((project.folder / "job.yaml").read_text())
+    job["input"], job["output"]["path"] = job["input"].replace("data", f"{bucket}/logs"), f"{bucket}/table"
+    project.write("job.yaml", yaml.safe_dump(job))
+
+    def views_and_errors():
+        minio.fs.invalidate_cache()
+        with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
+            database.register_filesystem(minio.fs)
+            table = f"read_parquet('{bucket}/table/*/*.parquet')"
+            return database.sql(
+                f"select day(date), count(*), count_if(status >= 400) from {table} group by all order by all"
+            ).fetchall()
+
+    project.run()
+    assert views_and_errors() == [(1, 3, 1)]
+    project.run("--param", "day=2030-03-02")
+    assert views_and_errors() == [(1, 3, 1), (2, 3, 1)]
+    minio.fs.pipe_file(f"{bucket}/logs/date=2030-03-01/web3.log.gz", gzip.compress(b"2030-03-01T23:59:59 /late 503\n"))
+    project.run("--overwrite")
+    assert views_and_errors() == [(1, 4, 2), (2, 3, 1)]
 
 
 def test_pagerank_follows_its_formula(project):
