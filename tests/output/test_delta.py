@@ -187,6 +187,13 @@ def test_the_commands_and_named_outputs_work_on_a_table(project):
     assert all(run in path.name for path in Path(project.out, "_outputs/seen").iterdir())
 
 
+def test_workers_copy_one_table_to_another_on_s3(project, write, bucket):
+    write(f"{bucket}/first", days(a=1, b=2), **BY_DAY)
+    project.write("job.yaml", json.dumps({"input": f"{bucket}/first", "output": {"path": f"{bucket}/copy", **DELTA}}))
+    project.run("--workers", 2)
+    assert rows_in(f"{bucket}/copy") == days(a=1, b=2)
+
+
 @pytest.fixture
 def about_to_commit(ready):  # noqa: F811
     return lambda output, resume=False, **values: ready(

@@ -73,7 +73,7 @@ class Snapshot:
 
         self.output = output
         with self._reading():
-            self._table = DeltaTable(output, storage_options=_storage_options(output))
+            self._table = DeltaTable(output, storage_options=storage_options(output))
         self.version, self.metadata = self._table.version(), self._table.metadata()
         self.protocol = self._table.protocol()
         self.fields: list[dict[str, Any]] = json.loads(self._table.schema().to_json())["fields"]
@@ -153,7 +153,7 @@ class Snapshot:
             raise JobError(redact(f"cannot read the Delta table {store.shown(self.output)}: {error}")) from None
 
 
-def _storage_options(output: str) -> dict[str, str]:
+def storage_options(output: str) -> dict[str, str]:
     endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
     if store.is_local(output) or not endpoint:
         return {}
