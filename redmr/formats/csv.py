@@ -58,9 +58,8 @@ def cut(piece: Piece, options: InputOptions, size: int) -> list[Piece]:
     return [piece for piece in pieces if piece.size]
 
 
-def _spans(block: bytes, layout: Layout) -> tuple[Any, Any]:
+def _spans(block: bytes, ends: Any) -> tuple[Any, Any]:
     """Where each record starts and ends, leaving out empty lines."""
-    ends = layouts.record_ends(block, layout.delimiter, layout.quoted)
     if not len(ends) or ends[-1] < len(block):
         ends = np.append(ends, len(block) + 1)
     starts = np.append(0, ends[:-1])
@@ -70,8 +69,9 @@ def _spans(block: bytes, layout: Layout) -> tuple[Any, Any]:
 
 def _parse(block: bytes, layout: Layout, encoding: str) -> tuple[Any, Any] | None:
     """A block's rows and where they start, or None if it needs the slower `_parse_each`."""
-    starts, ends = _spans(block, layout)
-    if not len(starts) or layout.spaced or layouts.has_stray_quotes(block, layout):
+    ends, text_after_quote = layouts.scan(block, layout.delimiter, layout.quoted)
+    starts, ends = _spans(block, ends)
+    if not len(starts) or layout.spaced or text_after_quote or layouts.has_quoted_rows(block, layout):
         return None
     positions = list(map(str, range(layout.width)))
     read = [positions[at] for at in layout.wanted] + positions[len(layout.names) :]
@@ -100,7 +100,8 @@ def _parse(block: bytes, layout: Layout, encoding: str) -> tuple[Any, Any] | Non
 def _parse_each(layout: Layout, offset: int, line: int, block: bytes, encoding: str) -> Iterator[Records]:
     """Parse row by row, so that a bad row can be named and the rest kept."""
     good, counted = Records([], []), 0
-    for start, end in zip(*(bounds.tolist() for bounds in _spans(block, layout))):
+    spans = _spans(block, layouts.record_ends(block, layout.delimiter, layout.quoted))
+    for start, end in zip(*(bounds.tolist() for bounds in spans)):
         record, problem = block[start:end], None
         if layouts.is_blank(record, layout.delimiter):
             continue
@@ -126,8 +127,11 @@ def _problem(record: bytes, row: list[str], layout: Layout, is_last: bool) -> st
     if is_last and not len(layouts.record_ends(record + b"\n", layout.delimiter, layout.quoted)):
         hint = f"; {layouts.TSV_HINT}" if layout.delimiter == "\t" else ""
         return f"a quote opens a field here and is never closed{hint}"
-    if layouts.has_stray_quotes(record, layout):
-        return f"a quote here encloses other rows, or only part of a field; {layouts.TSV_HINT}"
+    if layouts.has_quoted_rows(record, layout):
+        return f"quotes here enclose what looks like another row; {layouts.TSV_HINT}, and otherwise `delimiter: tab`"
+    if layouts.has_text_after_quote(record, layout):
+        hint = layouts.TSV_HINT if layout.delimiter == "\t" else "quote the whole field, and double each quote in it"
+        return f"a field here goes on after its closing quote; {hint}"
     if len(row) >= len(layout.names) and not any(row[len(layout.names) :]):
         return None
     if not layout.quoted and b'"' in record:

@@ -23,7 +23,7 @@ TSV_HINT = "if quotes are plain text in this file, use `format: tsv`"
 _DELIMITERS = ",;\t|"
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n|\Z)")
 _QUOTED = re.compile(rb'(?:^|(?<=[,;\t|\r\n]))"(?:[^"]|"")*+"')
-_QUOTED_AMONG_TABS = re.compile(rb'"(?<![^\t\r\n]")(?:[^"]++|"")*+"([^\t\r\n]?)')
+_QUOTED_AMONG_TABS = re.compile(rb'"(?<![^\t\r\n]")(?:[^"]++|"")*+"')
 _MAX_HEADER = 16 * 2**20
 
 
@@ -41,7 +41,12 @@ class Layout:
 
 
 def record_ends(block: bytes, delimiter: str, quoted: bool = True) -> NDArray[np.int64]:
-    """The position after each line end that is outside quotes. The block must start at a record.
+    """The position after each line end that is outside quotes. The block must start at a record."""
+    return scan(block, delimiter, quoted)[0]
+
+
+def scan(block: bytes, delimiter: str, quoted: bool) -> tuple[NDArray[np.int64], bool]:
+    """The records' ends, and whether a field goes on after its closing quote, which parsers then drop unasked.
 
     Only an odd run of quotes changes anything. At a field's start it opens a quoted field or closes the open one.
     Anywhere else it closes the open one or is plain text, as in `5" disk`: either way, no field is open after it.
@@ -49,15 +54,19 @@ def record_ends(block: bytes, delimiter: str, quoted: bool = True) -> NDArray[np
     data = np.frombuffer(block, np.uint8)
     ends = np.flatnonzero((data == 10) | (data == 13) if b"\r" in block else data == 10)
     if not quoted or b'"' not in block:
-        return ends + 1
+        return ends + 1, False
     quotes = np.flatnonzero(data == 34)
     firsts = np.flatnonzero(np.diff(quotes, prepend=-2) > 1)
-    runs = quotes[firsts[np.diff(firsts, append=len(quotes)) & 1 == 1]]
+    lengths = np.diff(firsts, append=len(quotes))
+    odd = lengths & 1 == 1
+    runs = quotes[firsts[odd]]
     before = data[runs - 1]
     toggles = (runs == 0) | (before == ord(delimiter)) | (before == 10) | (before == 13)
     toggled = np.cumsum(toggles)
     is_open = np.append(False, (toggled - np.maximum.accumulate(np.where(toggles, 0, toggled))) & 1 == 1)
-    return ends[~is_open[np.searchsorted(runs, ends)]] + 1  # type: ignore[no-any-return]
+    after = data.take((runs + lengths[odd])[is_open[:-1]], mode="clip")  # at the block's end, the quote itself
+    goes_on = (after != ord(delimiter)) & (after != 10) & (after != 13) & (after != 34)
+    return ends[~is_open[np.searchsorted(runs, ends)]] + 1, bool(goes_on.any())
 
 
 def last_record_end(block: bytes, delimiter: str, quoted: bool = True) -> int:
@@ -79,14 +88,20 @@ def fields(record: str, delimiter: str, spaced: bool, quoted: bool = True) -> li
     return next(csv.reader(io.StringIO(record, newline=""), delimiter=delimiter, skipinitialspace=spaced), [])
 
 
-def has_stray_quotes(block: bytes, layout: Layout) -> bool:
-    """Whether tab-separated text seems to have no quoting: text follows a closing quote, or quotes enclose rows."""
-    if layout.delimiter != "\t" or not layout.quoted or b'"' not in block:
+def has_text_after_quote(record: bytes, layout: Layout) -> bool:
+    """As in `"Hi" he said`. Spaces alone are harmless."""
+    if not layout.quoted or b'"' not in record:
         return False
-    return any(
-        found[1] or (layout.guessed and found[0].partition(b"\n")[2].count(b"\t") >= max(layout.width - 1, 1))
-        for found in _QUOTED_AMONG_TABS.finditer(block)
-    )
+    tight = re.sub(rb'" +(?=%b|$)' % re.escape(layout.delimiter.encode()), b'"', record)
+    return scan(tight, layout.delimiter, True)[1]
+
+
+def has_quoted_rows(block: bytes, layout: Layout) -> bool:
+    """Whether quotes among tabs enclose what looks like another row, as when they were meant as plain text."""
+    if not (layout.delimiter == "\t" and layout.quoted and layout.guessed and b'"' in block):
+        return False
+    later_lines = (field.partition(b"\n")[2] for field in _QUOTED_AMONG_TABS.findall(block))
+    return any(text.count(b"\t") >= max(layout.width - 1, 1) for text in later_lines)
 
 
 def is_blank(record: bytes, delimiter: str) -> bool:
@@ -145,6 +160,8 @@ def _layout(head: bytes, complete: bool, piece: Piece, options: InputOptions) ->
             raise DataError(
                 f"{where}: {problem}; rename them, give a file with no header line a `header` or, {SKIP_HINT}"
             )
+    if not quoted and not options.header and all(re.fullmatch('".*"', name) for name in names):
+        raise DataError(f"{where}: the header is in quotes, which are plain text to `tsv`; use `format: csv`")
     if not quoted and width == 1 and not options.header and re.search("[,;|]", names[0]):
         raise DataError(f"{where}: the header has no tab; if the file is CSV, use `format: csv` or, {SKIP_HINT}")
     only = set(wanted_fields(options) or names)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO
 
 from redmr import settings
-from redmr.errors import DataError
+from redmr.errors import DataError, brief
 from redmr.formats import jsonl, lines, signatures
 from redmr.formats.pieces import Batch, Piece, Records
 from redmr.formats.protocols import InputOptions, wanted_fields
@@ -56,7 +56,8 @@ class _Scanner:
             except json.JSONDecodeError as error:
                 if self._ended or (error.pos < sure and not error.msg.startswith("Unterminated")):
                     self._at = error.pos
-                    raise self.error(f"this is not JSON ({error.msg.removesuffix(' at')})") from None
+                    near = brief(self._text[max(error.pos - 10, 0) : error.pos + 20])
+                    raise self.error(f"this is not JSON ({error.msg.removesuffix(' at')}), near {near}") from None
             except (ValueError, RecursionError) as error:
                 raise self.error(f"this JSON cannot be read ({error})") from None
             self._read_more()

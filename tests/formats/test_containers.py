@@ -124,7 +124,7 @@ def test_a_delta_table_is_its_current_snapshot(run, tmp_path, request, on_s3):
     new = old | {"id": 2, "p": None, "price": Decimal("1.50")}
     write_deltalake(path, pa.Table.from_pylist([old | {"id": 0}]), **options)
     write_deltalake(path, pa.Table.from_pylist([old]), mode="overwrite", **options)
-    added = pa.Table.from_pylist([new, new | {"p": ""}]).slice(0, 1)
+    added = pa.Table.from_pylist([new, new | {"p": ""}])[:1]  # the second row gives `p` its type
     write_deltalake(path, added, mode="append", schema_mode="merge", **options)
     assert sorted(values(run(input=path)), key=lambda row: row["id"]) == [old | {"price": None}, new]
     schemas = run(

@@ -230,3 +230,18 @@ def test_one_column_of_parquet_on_s3_is_a_small_part_of_the_file(minio, bucket, 
 def test_listing_gives_a_partition_only_to_the_files_below_it(files):
     job = Job(input=files({"a=1/x.txt": "", "y.txt": ""}))
     assert [piece.partition for piece in inputs.list_pieces(0, job.input[0], "out")] == [(("a", "1", None),), ()]
+
+
+@pytest.mark.parametrize("content", ['"a"\t"b"\n"1"\t"2"\n', "a,b\n1,2\n", 'a\tb\n1\t"x\ty"\n'])
+def test_csv_that_is_called_tsv_is_refused(run, files, content):
+    with pytest.raises(JobFailed, match="`format: csv`"):
+        run(input={"path": files({"a": content}), "format": "tsv"})
+
+
+def test_a_job_file_reads_a_partition_by_its_param_on_workers(project):
+    for day in (1, 2):
+        project.write(f"data/day={day}/a.txt", f"x{day}\t5\n")
+    input = {"path": "data/day={day}", "format": "tsv", "header": ["id", "n"], "columns": ["day"], "key": "id"}
+    project.job(text=None, input=input, params={"day": 2}, mapper=None, reducer=None, reducers=None)
+    project.run("--workers", 1)
+    assert project.lines() == ['x2\t{"day":"2"}']

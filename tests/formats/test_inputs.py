@@ -134,6 +134,8 @@ def test_a_csv_field_may_be_a_megabyte(run, files):
         ('a,b\n1,"x\ny"\n1,2,3\n', "line 4: this row has 3 fields and the header 2"),
         ("a,b\r\n1,2\r\n1\r\n", "line 3: this row has 1 field and the header 2"),
         ('a,b\n1,"x\n2,y\n', "line 2: a quote opens a field here and is never closed"),
+        ('a,b\n1,"x" \n2,"Hi" he said\n', "line 3: a field here goes on after its closing quote"),
+        ('a\tb\n1\t"Hi" he said\n', "line 2: .*`format: tsv`"),
         ("a;b,c\n1;2\n", "line 1: the header has both.*delimiter"),
     ],
 )
