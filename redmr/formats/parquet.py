@@ -15,12 +15,12 @@ from redmr.columns.sizes import row_sizes, spans
 from redmr.errors import DataError
 from redmr.formats import lines, row_groups, signatures, tabular
 from redmr.formats.compression import compression_of
+from redmr.formats.parquet_writer import write_tables as write_tables
 from redmr.formats.pieces import Batch, Member, Piece, Records
-from redmr.formats.protocols import InputOptions, OutputOptions, wanted_fields
+from redmr.formats.protocols import InputOptions, wanted_fields
 from redmr.formats.streams import opened, read_all, stored
 from redmr.protocol.units import show_size
 
-_ROW_GROUP = 32 * 2**20  # in memory; a later job splits the file no finer than this
 _READ_AHEAD = 64 * 2**20  # shared among the columns, each of which has a buffer of its own
 
 
@@ -131,19 +131,6 @@ def field_names(piece: Piece, options: InputOptions) -> Iterator[Iterable[str]]:
     if piece.file.size:
         with _parquet(replace(piece, end=0)) as (file, _):
             yield file.schema_arrow.names
-
-
-def write_tables(file: BinaryIO, schema: Any, tables: Iterator[Any], options: OutputOptions) -> None:
-    group_size = min(_ROW_GROUP, options.file_size // 2) if options.file_size else _ROW_GROUP
-    with pq.ParquetWriter(file, schema, compression=options.compression or "snappy") as writer:
-        held, size = [], 0
-        for table in tables:
-            held.append(table)
-            if (size := size + table.nbytes) >= group_size:
-                writer.write_table(pa.concat_tables(held))
-                held, size = [], 0
-        if held:
-            writer.write_table(pa.concat_tables(held))
 
 
 def read_tables(part: Piece) -> tuple[Any, Iterator[Any]]:
