@@ -1,6 +1,5 @@
 """Folders in which a log says which files count. Delta's is followed; Iceberg's and Hudi's are refused."""
 
-import os
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -9,6 +8,7 @@ from urllib.parse import unquote
 from redmr import store
 from redmr.errors import JobError, redact
 from redmr.formats.pieces import Piece
+from redmr.output.delta.snapshot import require_library, storage_options
 from redmr.store import File
 
 _LOG = re.compile(r"/(?:(?P<Delta>_delta_log/)|(?P<Hudi>\.hoodie/)|(?P<Iceberg>metadata/[^/]*\.metadata\.json))")
@@ -65,15 +65,13 @@ def _refusal(root: str, kind: str) -> JobError:
 
 
 def _snapshot(number: int, folder: str, listed: dict[str, File]) -> list[Piece]:
+    require_library()
     import pyarrow as pa
+    from deltalake import DeltaTable
+    from deltalake.exceptions import DeltaError
 
     try:
-        from deltalake import DeltaTable
-        from deltalake.exceptions import DeltaError
-    except ImportError:
-        raise JobError(f"{store.shown(folder)} is a Delta table; to read it, `pip install 'redmr[delta]'`") from None
-    try:
-        table = DeltaTable(folder, storage_options=_storage_options(folder))
+        table = DeltaTable(folder, storage_options=storage_options(folder))
         _refuse_features(folder, table)
         schema, adds = pa.schema(table.schema().to_arrow()), pa.table(table.get_add_actions())
     except (DeltaError, OSError) as error:
@@ -105,10 +103,3 @@ def _refuse_features(folder: str, table: Any) -> None:
             f"the Delta table {store.shown(folder)} uses {' and '.join(named)}, which redmr cannot read; "
             "drop the feature from the table, or copy it to one without"
         )
-
-
-def _storage_options(folder: str) -> dict[str, str]:
-    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
-    if not (folder.startswith("s3://") and endpoint):
-        return {}
-    return {"AWS_ENDPOINT_URL": endpoint, "AWS_ALLOW_HTTP": str(endpoint.startswith("http:")).lower()}

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 from deltalake import DeltaTable, write_deltalake
 
-from redmr import JobError, JobFailed, settings, task
+from redmr import JobError, JobFailed, Pairs, settings, task
 from tests.formats.test_input_fields import ROWS, assert_reads, parquet, values
 
 KINDS = ["zip", "tar", "tar.gz", "tgz", "tar.xz"]
@@ -167,3 +167,12 @@ def test_iceberg_and_hudi_tables_are_refused(run, files, log, kind):
     for input in (folder, {"path": folder, "format": "parquet"}):
         with pytest.raises(JobError, match=kind):
             run(input=input)
+
+
+def test_workers_read_the_delta_table_that_a_job_wrote(run, project):
+    row = {"n": 1, "day": date(2024, 3, 1)}
+    table = run(input=Pairs([(0, row)]), output={"format": "delta", "records": True, "partition_by": ["day"]})
+    code = "def shown(_, row): yield repr(row['day']), task.partition == {'day': row['day']}"
+    project.job(code, None, input=table.output, mapper="job:shown", reducer=None, reducers=None)
+    project.run("--workers", 1)
+    assert project.lines() == ["datetime.date(2024, 3, 1)\ttrue"]
