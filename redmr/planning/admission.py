@@ -13,7 +13,7 @@ from redmr.output import commit, contents
 from redmr.output.contents import Liveness
 from redmr.planning import listing, resume
 from redmr.protocol.plan import Fingerprint, Plan, Run
-from redmr.store.workspace import Workspace, new_run_id
+from redmr.store.workspace import Workspace, load_if_whole, new_run_id
 
 
 @dataclass(frozen=True)
@@ -152,4 +152,13 @@ def _may_replace(plan: Plan, run: str, names: list[str]) -> bool:
 def _is_apart(run: Run, fingerprint: Fingerprint) -> bool:
     """Whether an earlier run replaces only partitions of its own, or is still being planned."""
     plan = Workspace(run).plan_if_whole()
-    return not plan or (plan.merges and not resume.is_same_job(plan, fingerprint))
+    if not plan or not plan.merges:
+        return not plan
+    return not resume.is_same_job(plan, fingerprint) or _had_other_pairs(run, fingerprint)
+
+
+def _had_other_pairs(run: Run, new: Fingerprint) -> bool:
+    """Pairs in memory have no path to tell one day's from another's, so their content must."""
+    before = load_if_whole(Workspace(run).fingerprint, Fingerprint)
+    in_memory = (name for name in new.input if name.startswith("the pairs of input"))
+    return bool(before and any(before.input.get(name) != new.input[name] for name in in_memory))

@@ -201,8 +201,7 @@ def about_to_commit(ready):  # noqa: F811
     )
 
 
-def test_two_runs_at_once_both_succeed_unless_they_share_a_partition(root, about_to_commit, monkeypatch):
-    monkeypatch.setattr("redmr.planning.admission._is_apart", lambda *_: True)  # pairs in memory all look like one job
+def test_two_runs_at_once_both_succeed_unless_they_share_a_partition(root, about_to_commit):
     out = f"{root}/table"
     runs = [about_to_commit(out, a=1), about_to_commit(out, b=2), about_to_commit(out, a=3)]
     *winners, loser = [publish() for publish in runs]
