@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from redmr.columns import arrays
 from redmr.columns.arrays import INT, STRING, Column
@@ -36,6 +37,20 @@ def decimal_column(items: Sequence[Decimal]) -> Column | None:
         return None
     digits = max(len(end.as_tuple().digits) for end in pc.min_max(column).as_py().values())
     return column.view(pa.decimal128(max(digits, -exponent), -exponent))
+
+
+def decimal_counts(column: Column) -> NDArray[np.int64] | None:
+    """A column without nulls as numbers of its smallest unit, if they fit 64 bits."""
+    words = np.frombuffer(column.buffers()[1], np.int64, 2 * len(column), 16 * column.offset)
+    return words[::2].copy() if column.type.precision <= 18 or (words[1::2] == words[::2] >> 63).all() else None
+
+
+def decimals_from_counts(counts: NDArray[np.int64], scale: int) -> Column:
+    """With as few digits as `decimal_column` gives."""
+    words = np.empty(2 * len(counts), np.int64)
+    words[::2], words[1::2] = counts, counts >> 63
+    digits = len(str(max(-int(counts.min()), int(counts.max()))))
+    return pa.Array.from_buffers(pa.decimal128(max(digits, scale), scale), len(counts), [None, pa.py_buffer(words)])
 
 
 def decimals(column: Column) -> list[Any]:

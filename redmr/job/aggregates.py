@@ -6,11 +6,11 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Aggregate:
-    """It also runs on the map side, so folding the results of earlier folds must give the same answer."""
+    """A built-in reducer. It is its own combiner too, so folding the results of folds must give the same answer."""
 
     name: str
     fold: str  # a function of a list of values, as `module:name` so that reading a job imports no NumPy
-    ufunc: Literal["add", "minimum", "maximum"] | None = None  # NumPy's equivalent, for a column of numbers
+    ufunc: Literal["add", "minimum", "maximum"] | None = None  # NumPy's; a new one needs its guard in aggregation.py
     counts_pairs: bool = False  # a 1 replaces each value that the mapper gives, so no combiner may run first
 
 

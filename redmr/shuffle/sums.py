@@ -1,6 +1,7 @@
 """Adding Python objects. Arrays add in their own type, and wrap or round there, so they are widened first."""
 
 import operator
+from collections import defaultdict
 from functools import reduce
 from typing import Any
 
@@ -13,10 +14,27 @@ _PLAIN = frozenset({int, float, bool})
 def exact_sum(values: list[Any]) -> Any:
     """Not Python's own sum, which rounds floats differently from one version to the next."""
     if not _PLAIN.issuperset(map(type, values)):
+        if isinstance(values[0], tuple | dict):
+            return _sum_by_part(values)
         values = [value.item() if isinstance(value, np.generic) else value for value in values]
         past_int64 = sum(map(_largest_integer, values)) >= 2**63
         return reduce(operator.add, (_widened(value, past_int64) for value in values), 0)
     return reduce(operator.add, values, 0)
+
+
+def _sum_by_part(values: list[Any]) -> Any:
+    """Tuples add item by item, and dicts field by field."""
+    if all(isinstance(value, tuple) for value in values):
+        if len(set(map(len, values))) > 1:
+            raise ValueError("its tuples have different lengths")
+        return tuple(exact_sum(list(items)) for items in zip(*values))
+    fields: defaultdict[Any, list[Any]] = defaultdict(list)
+    for value in values:
+        if not isinstance(value, dict):
+            raise TypeError(f"a {type(value).__name__} cannot be added to a {type(values[0]).__name__}")
+        for name, item in value.items():
+            fields[name].append(item)
+    return {name: exact_sum(items) for name, items in fields.items()}
 
 
 def _library(value: Any) -> str:

@@ -1,15 +1,19 @@
 """Folding a block's values by key with a built-in reducer: in NumPy where that gives Python's answer."""
 
 import decimal
+from collections.abc import Callable
+from functools import partial
 from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from redmr.columns import arrays, convert
-from redmr.columns.arrays import FLOAT, INT, Column
+from redmr.columns import arrays, convert, scalars
+from redmr.columns.arrays import FLOAT, INT, Column, Indexes
 from redmr.columns.block import Block
 from redmr.columns.keys import key_column
+from redmr.columns.types import HUGE_INT
 from redmr.errors import DataError, brief
 from redmr.job.aggregates import Aggregate
 from redmr.shuffle.groups import in_memory_groups, number_groups
@@ -18,30 +22,51 @@ _DECIMAL_DIGITS = 1000  # Python's default would round a sum of Decimals to 28 d
 _WEIGHT_AS_OBJECTS = 2 * 2**20
 
 
+Fold = Callable[[Indexes, int], Column]  # takes each row's group, and the number of groups
+
+
 def fold_by_key(aggregate: Aggregate, block: Block) -> Block:
     """One pair for each key, in order of first appearance. Values are folded in row order."""
-    if not aggregate.ufunc or not _numpy_matches_python(aggregate.ufunc, block.values):
-        rows = block.rows_in(_WEIGHT_AS_OBJECTS)
-        with decimal.localcontext(prec=_DECIMAL_DIGITS):
-            return Block.concat([_fold_in_python(aggregate, *batch) for batch in in_memory_groups(block, rows)])
-    numbers, distinct = number_groups(block.keys)
-    values = arrays.to_numbers(block.values)
-    results = np.zeros(len(distinct), values.dtype)
-    if aggregate.ufunc != "add":
+    if aggregate.ufunc and (fold := _in_numpy(aggregate.ufunc, block.values)):
+        numbers, distinct = number_groups(block.keys)
+        return Block(distinct, fold(numbers.astype(np.intp), len(distinct)))
+    rows = block.rows_in(_WEIGHT_AS_OBJECTS)
+    with decimal.localcontext(prec=_DECIMAL_DIGITS):
+        return Block.concat([_fold_in_python(aggregate, *batch) for batch in in_memory_groups(block, rows)])
+
+
+def _in_numpy(ufunc: str, column: Column) -> Fold | None:
+    """None unless NumPy gives Python's answer: its integers wrap, and it has its own order for NaN and -0.0."""
+    kind = column.type
+    if column.null_count:
+        return None
+    if kind.num_fields and ufunc == "add" and (convert.is_tuple(kind) or convert.is_dict(kind)):
+        folds = [fold for field in column.flatten() if (fold := _in_numpy(ufunc, field))]
+        if len(folds) < kind.num_fields:
+            return None
+        return lambda *groups: pa.StructArray.from_arrays([fold(*groups) for fold in folds], names=kind.names)
+    to_column: Callable[[Any], Column] = arrays.from_numbers
+    values: Any = None
+    if pa.types.is_decimal128(kind) and kind != HUGE_INT and 0 <= kind.scale <= 18:
+        values, to_column = scalars.decimal_counts(column), partial(scalars.decimals_from_counts, scale=kind.scale)
+    elif kind in (INT, FLOAT) or (kind == pa.bool_() and ufunc == "add"):
+        values = arrays.to_numbers(column if kind == FLOAT else column.cast(INT))
+    if values is None:
+        return None
+    if kind == FLOAT:
+        is_exact = ufunc == "add" or not (np.isnan(values) | (np.signbit(values) & (values == 0))).any()
+    else:
+        is_exact = ufunc != "add" or max(-int(values.min()), int(values.max())) * len(values) < 2**63
+    return (lambda *groups: to_column(_fold(ufunc, values, *groups))) if is_exact else None
+
+
+def _fold(ufunc: str, values: Any, numbers: Indexes, count: int) -> Any:
+    results = np.zeros(count, values.dtype)
+    if ufunc != "add":
         results[numbers] = values  # any of a group's own values will do to start from
     with np.errstate(all="ignore"):
-        getattr(np, aggregate.ufunc).at(results, numbers, values)
-    return Block(distinct, arrays.from_numbers(results))
-
-
-def _numpy_matches_python(ufunc: str, column: Column) -> bool:
-    """NumPy's integers wrap around, and its min and max treat NaN and -0.0 in their own way."""
-    if column.type not in (INT, FLOAT) or column.null_count:
-        return False
-    values = arrays.to_numbers(column)
-    if ufunc == "add":
-        return bool(column.type == FLOAT or max(-int(values.min()), int(values.max())) * len(values) < 2**63)
-    return bool(column.type == INT or not (np.isnan(values) | (np.signbit(values) & (values == 0))).any())
+        getattr(np, ufunc).at(results, numbers, values)
+    return results
 
 
 def _fold_in_python(aggregate: Aggregate, keys: list[Any], groups: list[list[Any]]) -> Block:
