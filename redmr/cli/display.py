@@ -11,10 +11,12 @@ import msgspec
 from redmr import store
 from redmr.protocol.status import PhaseStatus, Status
 from redmr.protocol.units import plural, show_size, show_time
+from redmr.protocol.wire import FunctionRun
 
 _LINE_EVERY = 5.0
 _BARS_AFTER = 0.3  # a job that ends sooner is spared the import, and the flicker
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_WORTH_SHOWING = 1000  # calls; with fewer, it does not matter how a function ran
 _BUILT_IN_COUNTERS = ("map.", "reduce.", "output.records", "skipped_records")
 
 
@@ -93,6 +95,7 @@ def summary(status: Status, warnings: list[str]) -> str:
         rows.append(("tasks", ", ".join(counts + [plural(count, noun) for count, noun in extra if count])))
     if spent := sum(status.seconds.values()):
         rows.append(("time", ", ".join(f"{name} {seconds / spent:.0%}" for name, seconds in status.seconds.items())))
+    rows += [(run.role, _how_it_ran(run)) for run in status.functions if sum(run.calls.values()) >= _WORTH_SHOWING]
     if status.locality:
         rows.append(("locality", ", ".join(f"{count:,} {name}" for name, count in status.locality.items())))
     if own := [f"{name} {count:,}" for name, count in counters.items() if not name.startswith(_BUILT_IN_COUNTERS)]:
@@ -106,6 +109,14 @@ def summary(status: Status, warnings: list[str]) -> str:
     state = "is running, for" if status.state == "running" else f"{status.state} in"
     head = f"{status.name} ({status.id}) {state} {show_time(status.elapsed)}"
     return printable("\n".join([head, *(f"  {label:<10}{text}" for label, text in rows)]))
+
+
+def _how_it_ran(run: FunctionRun) -> str:
+    total = sum(run.calls.values())
+    shares = {"in columns" if way == "columns" else way: calls / total for way, calls in sorted(run.calls.items())}
+    shown = {way: share for way, share in shares.items() if share >= 0.005}
+    ways = ", ".join(f"{share:.0%} {way}" if len(shown) > 1 else way for way, share in shown.items())
+    return f"{run.name} ran {ways}" + (f"; {run.obstacle}" if run.obstacle and list(shown) != ["in columns"] else "")
 
 
 def print_json(record: object) -> None:

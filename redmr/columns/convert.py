@@ -7,11 +7,11 @@ anything else a struct with one field of pickles.
 
 import importlib
 import pickle
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import date, datetime
 from decimal import Decimal
-from functools import reduce
+from functools import lru_cache, reduce
 from itertools import chain, pairwise, repeat
 from operator import countOf, itemgetter
 from types import NoneType
@@ -29,7 +29,7 @@ PICKLED = pa.struct([("redmr.pickle", BYTES)])
 _VECTOR = "redmr.vector"
 
 _SCALARS = {str: STRING, bytes: BYTES, int: INT, float: FLOAT, bool: pa.bool_(), date: pa.date32(), NoneType: pa.null()}
-_MAX_FIELDS = 128  # a wider tuple or dict is more likely a collection than a row of fields
+MAX_FIELDS = 128  # a wider tuple or dict is more likely a collection than a row of fields
 
 
 def to_column(items: Sequence[Any]) -> Column:
@@ -58,7 +58,7 @@ def typed_column(items: Sequence[Any]) -> Column | None:
     if kind is list:
         flat, offsets = typed_column(list(chain.from_iterable(items))), arrays.from_numbers(arrays.offsets_of(items))
         return None if flat is None else pa.LargeListArray.from_arrays(offsets, flat)
-    if kind not in (tuple, dict) or not 0 < len(items[0]) <= _MAX_FIELDS:
+    if kind not in (tuple, dict) or not 0 < len(items[0]) <= MAX_FIELDS:
         return None
     if kind is tuple:
         fields: Sequence[Any] = range(len(items[0]))
@@ -156,8 +156,8 @@ def objects(column: Column) -> list[Any]:
     if kind == PICKLED:
         return list(map(pickle.loads, column.field(0).to_pylist()))
     if pa.types.is_struct(kind) and kind.num_fields:
-        rows = zip(*map(objects, column.flatten()))
-        return list(rows) if is_tuple(kind) else list(map(dict, map(zip, repeat(kind.names), rows)))
+        fields = list(map(objects, column.flatten()))
+        return list(zip(*fields)) if is_tuple(kind) else dicts(kind.names, fields)
     if types.is_list(kind):
         return slices(objects(column.flatten()), types.list_offsets(column).tolist())
     return column.to_pylist()  # type: ignore[no-any-return]
@@ -180,6 +180,23 @@ def _fine_time(ticks: int, zone: str | None) -> Any:
             f"only pandas can hold a time with both nanoseconds and a zone ({zone}); "
             "install it, or cast the column to microseconds in a batch_mapper"
         ) from None
+
+
+def dicts(names: Sequence[str], fields: Sequence[Iterable[Any]]) -> list[dict[str, Any]]:
+    if not 0 < len(names) <= MAX_FIELDS:
+        return list(map(dict, map(zip, repeat(names), zip(*fields))))
+    return _dict_maker(len(names))(*names, *fields)
+
+
+@lru_cache
+def _dict_maker(width: int) -> Callable[..., list[dict[str, Any]]]:
+    """A display is much faster than `dict(zip(…))`. Only numbers go into this source."""
+    names, fields, items = ([f"{letter}{number}" for number in range(width)] for letter in "nfi")
+    display, loop = (
+        ", ".join(map("{}: {}".format, names, items)),
+        f"for {', '.join(items)}, in zip({', '.join(fields)})",
+    )
+    return eval(f"lambda {', '.join(names + fields)}: [{{{display}}} {loop}]")  # type: ignore[no-any-return]
 
 
 def slices(items: list[Any], bounds: list[int]) -> list[list[Any]]:

@@ -18,6 +18,7 @@ class Pickled(bytes):
 
 IMMUTABLE = frozenset({str, bytes, int, float, bool, NoneType, date, datetime, Decimal, Pickled})
 FIXED_SIZE = IMMUTABLE - {str, bytes, Pickled}
+SMALL = 256  # bytes; a full block of values that are no larger is small enough, so they need not be weighed
 _all_immutable = IMMUTABLE.issuperset
 _NOT_FLAT = object()
 

@@ -156,6 +156,7 @@ def _finished(context: TaskContext, results: dict[int, StepResult]) -> Finished:
         counters={step: result.counters for step, result in results.items()},
         milliseconds=context.meter.milliseconds(),
         files=tuple(file for result in results.values() for file in result.files),
+        functions=() if context.task.kind == "sample" else tuple(context.meter.functions),
         skipped=sum(result.skipped for result in results.values()),
     )
     skips = [shown for result in results.values() for shown in result.shown_skips]

@@ -8,6 +8,7 @@ from bisect import bisect_left
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from operator import length_hint
 from traceback import walk_tb
@@ -16,6 +17,7 @@ from typing import Any
 from redmr import settings, task
 from redmr.columns.keys import plain_key
 from redmr.columns.snapshots import snapshot
+from redmr.compile.inline import Loop
 from redmr.errors import DataError, brief, excerpt
 from redmr.execute import faults
 from redmr.execute.collector import Collector, Yielder, as_pair
@@ -24,6 +26,8 @@ from redmr.execute.meter import Meter
 from redmr.formats.pieces import Records
 from redmr.protocol.wire import Offer
 from redmr.system import effects
+
+Locate = Callable[[int], tuple[int, Records, int]]  # a record's number, and where to find all of it
 
 _TRIAL_RECORDS = 10  # records that must fail alike before the fault is taken to be the code's
 _TRIAL_PAIRS = 1000  # of each; a record that gets this far is taken to work
@@ -66,27 +70,47 @@ class RecordRunner:
     def begin_step(self) -> None:
         self._first_of_step, self._skipped_before = self._next_number, self._skipped
 
-    def run(self, function: Yielder, records: Records, collector: Collector) -> None:
-        first, count = self._next_number, len(records.keys)
+    def must_check(self, count: int) -> bool:
+        """Whether any of the next records must be run by itself."""
+        first, suspects = self._next_number, self._sorted_suspects
+        return self._per_record or bisect_left(suspects, first) != bisect_left(suspects, first + count)
+
+    def pass_over(self, count: int) -> int:
+        """Number the next records, and return the first one's number."""
         self._next_number += count
+        return self._next_number - count
+
+    def run(self, function: Yielder, records: Records, collector: Collector, loop: Loop | None = None) -> None:
+        """`loop` is the same function, inlined."""
+        checks, first = self.must_check(len(records.keys)), self.pass_over(len(records.keys))
         if records.problem:
             self._failed(first, records, 0, faults.UnreadableRecord(records.problem), collector, None)
-            return
-        cursor = self._meter.follow(records.keys)
+        else:
+            self.run_some(function, records, collector, loop, lambda index: (first + index, records, index), checks)
+
+    def run_some(
+        self,
+        function: Yielder,
+        records: Records,
+        collector: Collector,
+        loop: Loop | None,
+        locate: Locate,
+        checks: bool = False,
+    ) -> None:
+        """The records have been numbered, and may have only the fields that the function reads."""
+        count, cursor, current = len(records.keys), self._meter.follow(records.keys), effects.current
 
         def index() -> int:
             return count - length_hint(cursor) - 1
 
         self._meter.probes["pairs"] = lambda: (len(collector.keys), _unread(records.values, index()))
-        called, current = function, effects.current
-        if self._per_record or bisect_left(self._sorted_suspects, first) != bisect_left(
-            self._sorted_suspects, self._next_number
-        ):
-            called = self._with_record_checks(function, first, records, index)
+        call = partial(collector.call_inlined, loop) if loop else partial(collector.call, function)
+        if checks:
+            call = partial(collector.call, self._with_record_checks(function, locate(0)[0], records, index))
         values = iter(records.values)
         while True:
             try:
-                collector.call(called, cursor, values)
+                call(cursor, values)
                 break
             except BaseException as error:
                 current.exit_if_forked(error)
@@ -94,7 +118,7 @@ class RecordRunner:
                     current.error = None
                 if collector.flushing or current.error or not isinstance(error, Exception | SystemExit):
                     raise
-                self._failed(first + index(), records, index(), error, collector, function)
+                self._failed(*locate(index()), error, collector, function)
         current.exit_if_forked()
         self._crash_marker.clear()
         if current.error:

@@ -1,15 +1,24 @@
-"""The per-record loop: call the user's function, and gather what it yields into blocks."""
+"""The per-record loop: call the user's function, and gather what it yields into blocks.
+
+A sum of floats, a combiner and a Parquet file can all show where a block ended. So pairs make the same blocks
+whether they come from a generator, from an inlined loop or as columns.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+
 from redmr import task
-from redmr.columns.arrays import ones
+from redmr.columns import scalars
+from redmr.columns.arrays import Column, ones
 from redmr.columns.block import Block
 from redmr.columns.convert import to_column
 from redmr.columns.keys import key_column
-from redmr.columns.snapshots import FIXED_SIZE, is_pair, snapshot, snapshot_size
+from redmr.columns.sizes import row_sizes
+from redmr.columns.snapshots import FIXED_SIZE, SMALL, is_pair, snapshot, snapshot_size
 from redmr.errors import Misuse, brief
 
 Sink = Callable[[Block], None]
@@ -18,7 +27,6 @@ Yielder = Callable[[Any, Any], Iterable[Any]]
 _BLOCK_BYTES = 2**20
 _BLOCK_PAIRS = 16_384
 _WEIGH_EVERY = 64  # pairs; weighing every key would slow a count by a tenth
-_LARGE = 256  # a full block of smaller values is small enough, so they need not be added up
 _MOST_BYTES = 4 * _BLOCK_BYTES  # of a block whose pairs have grown since its limit was chosen
 _MOST_INPUT = 4 * 2**20  # for one block, in case the records have grown since its limit was chosen
 
@@ -27,6 +35,10 @@ def as_pair(pair: Any) -> tuple[Any, Any]:
     if not is_pair(pair):
         raise Misuse(f"expected a (key, value) pair but got {brief(pair)}; write `yield key, value`") from None
     return pair[0], pair[1]
+
+
+class _Uncatchable(BaseException):
+    """Carries our own error past the `except` clauses of an inlined function."""
 
 
 class Collector:
@@ -40,21 +52,64 @@ class Collector:
         self._input_bytes = 0
 
     def call(self, function: Yielder, keys: Iterable[Any], values: Iterable[Any]) -> None:
-        pairs, held = chain.from_iterable(map(function, keys, values)), self.keys
+        self.add_pairs(chain.from_iterable(map(function, keys, values)))
+
+    def add_pairs(self, pairs: Iterator[Any]) -> None:
+        held, room = self.keys, self._room()
         while True:
-            count = len(held)
-            wanted = _WEIGH_EVERY - count % _WEIGH_EVERY
-            if count + wanted > self._limit:
-                wanted = self._limit - count
-            some: Any = islice(pairs, wanted)
+            wanted = len(held) + room
+            some: Any = islice(pairs, room)
             if self._values or (some := self._take_ones(some)):
                 self._take(some)
-            elif len(held) == count + wanted < self._limit and type(key := held[-1]) is str and len(key) <= _LARGE:
-                continue  # short keys with values of 1, as in a word count, need no weighing
-            if held and self._is_full():
-                self.flush()
-            elif len(held) < count + wanted:
+            if len(held) < wanted and self._limit:
                 return
+            room = self._checkpoint()
+
+    def call_inlined(self, loop: Callable[..., None], keys: Iterable[Any], values: Iterable[Any]) -> None:
+        ours = None
+        try:
+            loop(self, keys, values)
+        except _Uncatchable as carrier:
+            (ours,) = carrier.args
+        except StopIteration as error:
+            raise RuntimeError("generator raised StopIteration") from error
+        finally:
+            if self._values:
+                self._store_ones()
+        if ours:
+            raise ours
+
+    def for_inlined_loop(self, stores_values: bool) -> tuple[Any, ...]:
+        """The loop appends small pairs itself, and calls the checkpoint when it has no room. It `put`s any other."""
+        if stores_values:
+            self._store_ones()
+
+        def checkpoint() -> int:
+            try:
+                return self._checkpoint()
+            except Exception as error:
+                raise _Uncatchable(error) from None
+
+        def put(pair: Any) -> int:
+            try:
+                self._take((pair,))
+                count = len(self.keys)
+                return self._room() if count % _WEIGH_EVERY and count < self._limit else self._checkpoint()
+            except Exception as error:
+                raise _Uncatchable(error) from None
+
+        return self.keys.append, self._values.append, checkpoint, put, self._room()
+
+    def add_block(self, block: Block) -> None:
+        """Take pairs that are columns already, when none are held. Their values are flat."""
+        start = 0
+        while start < len(block) and not _may_be_large(some := block[start : start + self._limit]):
+            self.flushing = True
+            self._pass_on(Block(as_from_objects(some.keys), as_from_objects(some.values)))
+            start += len(some)
+        while start < len(block):
+            self.add_pairs(iter((some := block[start : start + _BLOCK_PAIRS]).pairs()))
+            start += len(some)
 
     # Each line of these two loops runs once for every pair of every job.
 
@@ -67,12 +122,12 @@ class Collector:
             except (TypeError, ValueError):
                 key, value = as_pair(pair)
             if value is not one or type(pair) is not tuple:
-                self._values += [1] * len(keys)
+                self._store_ones()
                 return chain([pair], pairs)
             keys.append(key)
         return None
 
-    def _take(self, pairs: Iterator[Any]) -> None:
+    def _take(self, pairs: Iterable[Any]) -> None:
         keys, values = self.keys, self._values
         safe: type = int  # the last type seen whose values are immutable and small
         for pair in pairs:
@@ -98,7 +153,7 @@ class Collector:
                     safe, size = kind, 0
                 else:
                     size = snapshot_size(value := snapshot(value))
-                if size > _LARGE and self._fills_block(size):
+                if size > SMALL and self._fills_block(size):
                     keys.append(key)
                     values.append(value)
                     return
@@ -125,22 +180,60 @@ class Collector:
             self._limit = 0
         return not self._limit
 
-    def _is_full(self) -> bool:
-        """The limit was chosen for the last block's pairs, so the latest pair is weighed in case they have grown."""
+    def _store_ones(self) -> None:
+        self._values += [1] * (len(self.keys) - len(self._values))
+
+    def _room(self) -> int:
+        """The pairs that may be taken before the next checkpoint."""
         count = len(self.keys)
-        size = snapshot_size(self.keys[-1]) + (snapshot_size(self._values[-1]) if self._values else 0)
-        return count >= self._limit or (size > _LARGE and size * count > _MOST_BYTES)
+        return min(_WEIGH_EVERY - count % _WEIGH_EVERY, self._limit - count)
+
+    def _checkpoint(self) -> int:
+        """The limit was chosen for the last block's pairs, so a key is weighed now and then in case they have grown."""
+        count, key = len(self.keys), self.keys[-1]
+        if not count % _WEIGH_EVERY and (size := len(key) if type(key) is str else snapshot_size(key)) > SMALL:
+            self._fills_block(size * _WEIGH_EVERY)
+        if count >= self._limit:
+            self.flush()
+        return self._room()
 
     def flush(self) -> None:
         if not self.keys:
             return
         self.flushing = True
         keys = key_column(self.keys)
+        if self._values:
+            self._store_ones()
         block = Block(keys, to_column(self._values) if self._values else ones(len(keys)))
-        self._limit = min(block.rows_in(_BLOCK_BYTES), max(self._limit * 8, 32), _BLOCK_PAIRS)
-        self._large = 0
         self.keys.clear()
         self._values.clear()
+        self._pass_on(block)
+
+    def _pass_on(self, block: Block) -> None:
+        self._limit = min(block.rows_in(_BLOCK_BYTES), max(self._limit * 8, 32), _BLOCK_PAIRS)
+        self._large = 0
         task.progress()
         self.sink(block)
         self.flushing = False
+
+
+def _may_be_large(block: Block) -> bool:
+    """Whether these pairs, taken one by one, might fill a block before its limit."""
+    rows, fields = len(block), _fields_in(block.keys.type) + _fields_in(block.values.type)
+    sampled = np.broadcast_to(row_sizes(block.keys), rows)[_WEIGH_EVERY - 1 :: _WEIGH_EVERY]
+    return bool(block.values.nbytes + _WEIGH_EVERY * sampled.sum() + 8 * fields * rows > _MOST_BYTES)
+
+
+def _fields_in(kind: Any) -> int:
+    return sum(1 + _fields_in(kind.field(index).type) for index in range(kind.num_fields))
+
+
+def as_from_objects(column: Column) -> Column:
+    """A copy of a slice, with the type and the size that it would have if it had been made by itself."""
+    if column.null_count == len(column):
+        return pa.nulls(len(column))
+    if column.type.num_fields:
+        return pa.StructArray.from_arrays(list(map(as_from_objects, column.flatten())), names=column.type.names)
+    if pa.types.is_decimal128(column.type) and (counts := scalars.decimal_counts(column)) is not None:
+        return scalars.decimals_from_counts(counts, column.type.scale)
+    return pa.concat_arrays([column])

@@ -13,8 +13,10 @@ from redmr.columns.block import Block
 from redmr.errors import DataError
 from redmr.execute.task_context import TaskContext, missing
 from redmr.formats import fields, registry
-from redmr.formats.blocks import block_records, block_table
+from redmr.formats.blocks import block_records, block_section, block_table
 from redmr.formats.pieces import Batch, Piece, Records, is_archive
+from redmr.formats.protocols import key_fields
+from redmr.formats.sections import Section
 from redmr.job.model import Input
 from redmr.protocol.wire import ShuffleFile
 from redmr.shuffle.segments import Fetch
@@ -34,6 +36,8 @@ class InputReader(Protocol):
     def size(self) -> int: ...
 
     def records(self) -> Iterator[Records]: ...
+
+    def sections(self, needed: frozenset[str] | None) -> Iterator[Section]: ...
 
     def tables(self) -> Iterator[Batch]: ...
 
@@ -71,6 +75,17 @@ class FileReader:
     def records(self) -> Iterator[Records]:
         found = self._read(lambda: self.format.reader().records(self.piece, self.input))
         return found if self.is_plain else fields.shape_records(found, self.piece, self.input)
+
+    def sections(self, needed: frozenset[str] | None) -> Iterator[Section]:
+        if not (reader := self.format.sections):
+            yield from map(Section.of, self.records())
+            return
+        names: tuple[str, ...] = ()
+        if needed is not None:
+            chosen = needed & set(self.input.columns or needed)
+            names = tuple(sorted(chosen.union(key_fields(self.input)))) or ("",)  # with none, rows are still counted
+        for section in self._explained(lambda: reader().sections(self.piece, self.input, names)):
+            yield section if self.is_plain else fields.shape_section(section, self.piece, self.input, names)
 
     def tables(self) -> Iterator[Batch]:
         found = self._read(lambda: self.format.reader().tables(self.piece, self.input))
@@ -130,6 +145,9 @@ class StepReader:
 
     def records(self) -> Iterator[Records]:
         return (block_records(*found) for found in self.blocks())
+
+    def sections(self, needed: frozenset[str] | None) -> Iterator[Section]:
+        return (block_section(*found) for found in self.blocks())
 
     def tables(self) -> Iterator[Batch]:
         return (block_table(*found) for found in self.blocks())

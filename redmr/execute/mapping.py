@@ -14,6 +14,7 @@ from redmr.execute.operators.resolve import StepOperators
 from redmr.execute.task_context import TaskContext
 from redmr.formats.compression import expansion
 from redmr.formats.pieces import Batch, Records
+from redmr.formats.sections import Section
 
 Read = TypeVar("Read", Records, Batch)
 
@@ -43,10 +44,18 @@ class _MeteredInput:
 
     def __init__(self, reader: InputReader, meter: Meter) -> None:
         self._reader, self._meter, self.path = reader, meter, reader.path
+        self._expansion = expansion(self.path or "")
         self.keys_are_positions = isinstance(reader, FileReader) and reader.keys_are_positions
 
     def records(self) -> Iterator[Records]:
         return self._counted(self._reader.records())
+
+    def sections(self, needed: frozenset[str] | None) -> Iterator[Section]:
+        return self._meter.timed(READ, self._reader.sections(needed))
+
+    def advance(self, records: int, size: int) -> None:
+        self._meter.counters["map.input_records"] += records
+        self._meter.advance(size / self._expansion / max(self._meter.bytes_in, 1))
 
     def tables(self) -> Iterator[Batch]:
         return self._counted(self._reader.tables())
@@ -55,16 +64,11 @@ class _MeteredInput:
         return self._counted_blocks(self._reader) if isinstance(self._reader, StepReader) else None
 
     def _counted(self, stream: Iterable[Read]) -> Iterator[Read]:
-        ratio = expansion(self.path or "")
         for read in self._meter.timed(READ, stream):
-            self._advance(len(read.keys if isinstance(read, Records) else read.table), read.size / ratio)
+            self.advance(len(read.keys if isinstance(read, Records) else read.table), read.size)
             yield read
 
     def _counted_blocks(self, reader: StepReader) -> Iterator[Block]:
         for block, size in self._meter.timed(READ, reader.blocks()):
-            self._advance(len(block), size)
+            self.advance(len(block), size)
             yield block
-
-    def _advance(self, records: int, size: float) -> None:
-        self._meter.counters["map.input_records"] += records
-        self._meter.advance(size / max(self._meter.bytes_in, 1))

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from operator import length_hint
 from typing import Any, TypeVar
 
-from redmr.protocol.wire import Progress
+from redmr.protocol.wire import FunctionRun, Progress
 from redmr.system import effects
 
 T = TypeVar("T")
@@ -23,6 +23,7 @@ class Meter:
         self.bytes_in = 0  # of the running step
         self.task_bytes_in: int | None = None  # of the first, once that is over
         self.hot_keys: list[tuple[str, float]] = []
+        self.functions: list[FunctionRun] = []
         self.probes: dict[str, Callable[[], object]] = {}  # each one's result changes with any progress
         self._done = self._share = 0.0
         self._cursor: Iterator[Any] = iter(())

@@ -4,6 +4,7 @@ import dataclasses
 import importlib
 import inspect
 import io
+import linecache
 import os
 import pickle
 import sys
@@ -74,6 +75,8 @@ class Program:
         for name, file in standard.items():
             if self._files.imports(name):
                 raise _name_is_taken(name, file)
+        for name, text in bundle.sources.items():  # with no time, an entry is never checked against the disk
+            linecache.cache[name] = (len(text), None, io.StringIO(text).readlines(), name)
         shipped_modules.prefer(bundle.imported, self.folder)
         live_modules, self._first_paths = set(sys.modules), set(sys.path)
         unpickler = pickle.Unpickler(io.BytesIO(bundle.job))

@@ -20,6 +20,7 @@ from redmr.execute.operators.resolve import StepOperators
 from redmr.execute.task_context import TaskContext
 from redmr.formats.compression import compression_of, expansion
 from redmr.formats.pieces import is_archive
+from redmr.formats.sections import Section
 from redmr.formats.streams import splits_at_bytes
 from redmr.protocol.ids import StageId
 from redmr.shuffle.partition import range_bounds
@@ -109,6 +110,9 @@ class _ThinFile(FileReader):
 
     def _read(self, stream: Callable[[], Iterator[Any]]) -> Iterator[Any]:
         return self.thinning(super()._read(stream), lambda read: read.size)
+
+    def sections(self, needed: frozenset[str] | None) -> Iterator[Section]:
+        return map(Section.of, self.records())
 
 
 @dataclass(frozen=True)

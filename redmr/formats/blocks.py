@@ -10,6 +10,7 @@ from redmr.columns.snapshots import snapshot_size
 from redmr.columns.tables import to_table
 from redmr.errors import brief
 from redmr.formats.pieces import Batch, Records
+from redmr.formats.sections import LARGE_ROWS, Section
 
 _MAX_BLOCK_BYTES = 16 * 2**20
 
@@ -31,6 +32,10 @@ def in_blocks(pairs: Iterator[tuple[Any, Any]], max_rows: Callable[[int], int]) 
 
 def block_records(block: Block, size: int) -> Records:
     return Records(objects(block.keys), objects(block.values), size, "key")
+
+
+def block_section(block: Block, size: int) -> Section:
+    return Section(lambda: [block_records(block, size)], size, (lambda: block) if len(block) >= LARGE_ROWS else None)
 
 
 def block_table(block: Block, size: int) -> Batch:

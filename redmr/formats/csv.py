@@ -1,5 +1,6 @@
 """CSV, and TSV, which is the same with tabs and no quoting. Values stay strings."""
 
+import dataclasses
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -12,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from msgspec.structs import replace
 
-from redmr.columns.arrays import STRING, Column, content, join_bytes
+from redmr.columns.arrays import STRING, Column, content, from_numbers, join_bytes
 from redmr.columns.convert import to_column
 from redmr.columns.tables import widen
 from redmr.errors import DataError
@@ -21,6 +22,7 @@ from redmr.formats import csv_layout as layouts
 from redmr.formats.csv_layout import Layout
 from redmr.formats.pieces import Batch, Piece, Records
 from redmr.formats.protocols import InputOptions, OutputOptions
+from redmr.formats.sections import SECTION_BYTES, Rows, Section, columns_of, is_utf8, of_bytes, small_blocks
 from redmr.formats.streams import block_encoding, opened
 from redmr.protocol.units import plural
 
@@ -151,12 +153,38 @@ def field_names(piece: Piece, options: InputOptions) -> Iterator[Iterable[str]]:
 
 
 def records(piece: Piece, options: InputOptions) -> Iterator[Records]:
-    for layout, offset, line, block in _blocks(piece, options, lines.RECORD_BLOCK):
-        if parsed := _parse(block, layout, block_encoding(options)):
-            table, starts = parsed
-            yield Records((starts + offset).tolist(), tabular.rows(table), len(block))
-        else:
-            yield from _parse_each(layout, offset, line, block, block_encoding(options))
+    for found in _blocks(piece, options, lines.RECORD_BLOCK):
+        yield from _records(*found, block_encoding(options))
+
+
+def _records(layout: Layout, offset: int, line: int, block: bytes, encoding: str) -> Iterator[Records]:
+    if parsed := _parse(block, layout, encoding):
+        table, starts = parsed
+        yield Records((starts + offset).tolist(), tabular.rows(table), len(block))
+    else:
+        yield from _parse_each(layout, offset, line, block, encoding)
+
+
+def sections(piece: Piece, options: InputOptions, fields: tuple[str, ...]) -> Iterator[Section]:
+    encoding = block_encoding(options)
+
+    def records(layout: Layout, offset: int, line: int, block: bytes) -> Iterator[Records]:
+        last_end = partial(layouts.last_record_end, delimiter=layout.delimiter, quoted=layout.quoted)
+        for start, some in small_blocks(piece, offset, block, last_end):
+            yield from _records(layout, start, line, some, encoding)
+            line += layouts.count_lines(some)
+
+    def parse(layout: Layout, offset: int, line: int, block: bytes) -> Rows | None:
+        wanted = [at for at in layout.wanted if not fields or layout.names[at] in fields] or layout.wanted[:1]
+        if encoding == "utf-8" and not is_utf8(block, encoding):  # Arrow checks only the fields that it reads
+            return None
+        if not (parsed := _parse(block, dataclasses.replace(layout, wanted=wanted), encoding)) or not len(parsed[0]):
+            return None
+        table, starts = parsed
+        return Rows(len(table), from_numbers(starts + offset), columns_of(table))
+
+    for found in _blocks(piece, options, SECTION_BYTES):
+        yield of_bytes(len(found[-1]), partial(records, *found), partial(parse, *found))
 
 
 def tables(piece: Piece, options: InputOptions) -> Iterator[Batch]:

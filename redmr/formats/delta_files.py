@@ -6,18 +6,19 @@ from typing import Any
 import pyarrow as pa
 
 from redmr.errors import DataError
-from redmr.formats import fields, lines, parquet, tabular
+from redmr.formats import fields, lines, parquet
 from redmr.formats.pieces import Batch, Piece, Records
 from redmr.formats.protocols import InputOptions, wanted_fields
+from redmr.formats.sections import Section, Tables, as_records
 
 
 def _schema(piece: Piece) -> Any:
     return pa.ipc.read_schema(pa.py_buffer(piece.schema))
 
 
-def _batches(piece: Piece, options: InputOptions, size: int) -> Iterator[tuple[int, Any, int]]:
-    wanted = wanted_fields(options)
-    schema = pa.schema([field for field in _schema(piece) if not wanted or field.name in wanted])
+def _batches(piece: Piece, size: int, wanted: tuple[str, ...]) -> Tables:
+    every = list(_schema(piece))
+    schema = pa.schema([field for field in every if not wanted or field.name in wanted] or every[:1])
     for first, table, read in parquet._batches(piece, size, wanted):
         table = fields.with_partition(table, piece)
         found = {name.lower(): column for name, column in zip(table.column_names, table.columns)}  # as Delta matches
@@ -29,12 +30,16 @@ def _batches(piece: Piece, options: InputOptions, size: int) -> Iterator[tuple[i
 
 
 def records(piece: Piece, options: InputOptions) -> Iterator[Records]:
-    for first, table, size in _batches(piece, options, lines.RECORD_BLOCK):
-        yield Records(list(range(first, first + len(table))), tabular.rows(table), size, "row")
+    return as_records(_batches(piece, lines.RECORD_BLOCK, wanted_fields(options)))
+
+
+def sections(piece: Piece, options: InputOptions, fields: tuple[str, ...]) -> Iterator[Section]:
+    return parquet.table_sections(piece, options, fields, _batches)
 
 
 def tables(piece: Piece, options: InputOptions) -> Iterator[Batch]:
-    return (Batch(table, f"row {first}", size) for first, table, size in _batches(piece, options, lines.TABLE_BLOCK))
+    found = _batches(piece, lines.TABLE_BLOCK, wanted_fields(options))
+    return (Batch(table, f"row {first}", size) for first, table, size in found)
 
 
 def field_names(piece: Piece, options: InputOptions) -> Iterator[Iterable[str]]:

@@ -7,11 +7,13 @@ from operator import itemgetter
 from typing import Any
 
 import pyarrow as pa
+from msgspec import UNSET
 
 from redmr.errors import brief
 from redmr.formats.pieces import Batch, Piece, Records
 from redmr.formats.protocols import InputOptions, key_fields
 from redmr.formats.read_back import partition_value
+from redmr.formats.sections import Parsed, Rows, Section
 
 
 def partition_of(piece: Piece) -> dict[str, Any]:
@@ -50,6 +52,41 @@ def shape_records(stream: Iterator[Records], piece: Piece, options: InputOptions
             yield records
         else:
             yield from _selected(records, options)
+
+
+def shape_section(section: Section, piece: Piece, options: InputOptions, fields: tuple[str, ...]) -> Section:
+    parse = section.parse
+
+    def shaped() -> Parsed | None:
+        parsed = parse() if parse else None
+        return _shape_rows(parsed, piece, options, fields) if isinstance(parsed, Rows) else None
+
+    return Section(lambda: shape_records(iter(section.records()), piece, options), section.size, parse and shaped)
+
+
+def _shape_rows(rows: Rows, piece: Piece, options: InputOptions, fields: tuple[str, ...]) -> Rows | None:
+    """What `shape_records` does, in columns. None if a record lacks its key."""
+    if not isinstance(rows.values, dict):
+        return rows
+    columns = dict(rows.values)
+
+    def fill(name: str, value: Any) -> None:
+        if name not in columns:
+            columns[name] = pa.repeat(value, rows.count)
+        elif isinstance(found := columns[name], list) and UNSET in found:
+            columns[name] = [value.as_py() if item is UNSET else item for item in found]
+
+    for name, text, kind in piece.partition:
+        if not fields or name in fields:
+            fill(name, partition_value(name, text, kind)[0])
+    keys = tuple(columns.get(name, [UNSET]) for name in key_fields(options))
+    if any(isinstance(each, list) and UNSET in each for each in keys):
+        return None
+    if options.columns:
+        for name in (names := [name for name in options.columns if not fields or name in fields]):
+            fill(name, pa.NA)
+        columns = {name: columns[name] for name in names}
+    return Rows(rows.count, keys[0] if isinstance(options.key, str) else keys or rows.keys, columns)
 
 
 def _selected(records: Records, options: InputOptions) -> Iterator[Records]:

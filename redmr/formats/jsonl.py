@@ -5,8 +5,9 @@ from bisect import bisect_left
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain
+from operator import attrgetter
 from typing import Any, BinaryIO, TypedDict
 
 import msgspec
@@ -23,6 +24,7 @@ from redmr.errors import DataError
 from redmr.formats import cells, lines, text
 from redmr.formats.pieces import Batch, Piece, Records
 from redmr.formats.protocols import InputOptions, OutputOptions, PartWriter, wanted_fields
+from redmr.formats.sections import Field, Lines, Section
 from redmr.formats.streams import block_encoding
 
 _HEAD = 16 * 2**10  # the bytes of a block from which its schema is guessed
@@ -40,6 +42,32 @@ def _decoder(wanted: tuple[str, ...], kind: Any = Any) -> Callable[[Any], Any]:
 
 def records(piece: Piece, options: InputOptions) -> Iterator[Records]:
     return _parsed(text.records(piece, options), wanted_fields(options))
+
+
+def sections(piece: Piece, options: InputOptions, fields: tuple[str, ...]) -> Iterator[Section]:
+    whole = partial(_parsed, wanted=wanted_fields(options))
+    return text.line_sections(piece, options, whole, partial(_columns, fields or wanted_fields(options)))
+
+
+@lru_cache
+def _row_decoder(fields: tuple[str, ...]) -> Callable[[bytes], list[Any]]:
+    names = {f"field{number}": field for number, field in enumerate(fields)}
+    row = msgspec.defstruct("Row", [(name, Any, msgspec.UNSET) for name in names], rename=names, gc=False)
+    return msgspec.json.Decoder(row).decode_lines
+
+
+def _columns(fields: tuple[str, ...], found: Lines) -> dict[str, Field] | None:
+    """If every line starts and ends with a brace, no object spans two lines, and so counting them is enough."""
+    data = np.frombuffer(found.data, np.uint8)
+    if not fields or (data[found.starts] != ord("{")).any() or (data[found.ends - 1] != ord("}")).any():
+        return None
+    try:
+        rows = _row_decoder(fields)(found.data)
+    except (ValueError, RecursionError):
+        return None
+    if len(rows) != len(found.starts):
+        return None
+    return {field: list(map(attrgetter(f"field{number}"), rows)) for number, field in enumerate(fields)}
 
 
 def _parsed(decoded: Iterator[Records], wanted: tuple[str, ...] = ()) -> Iterator[Records]:

@@ -1,7 +1,7 @@
 """Parquet, split by row group."""
 
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, BinaryIO
 
@@ -13,14 +13,16 @@ from msgspec.structs import replace
 from redmr import settings
 from redmr.columns.sizes import row_sizes, spans
 from redmr.errors import DataError
-from redmr.formats import lines, row_groups, signatures, tabular
+from redmr.formats import lines, row_groups, signatures
 from redmr.formats.compression import compression_of
 from redmr.formats.parquet_writer import write_tables as write_tables
 from redmr.formats.pieces import Batch, Member, Piece, Records
 from redmr.formats.protocols import InputOptions, wanted_fields
+from redmr.formats.sections import Section, Tables, as_records, of_tables
 from redmr.formats.streams import opened, read_all, stored
 from redmr.protocol.units import show_size
 
+_SMALL_FILE = 4 * 2**10  # too small to be worth opening twice
 _READ_AHEAD = 64 * 2**20  # shared among the columns, each of which has a buffer of its own
 
 
@@ -118,8 +120,28 @@ def _too_large(piece: Piece, row: int) -> DataError:
 
 
 def records(piece: Piece, options: InputOptions) -> Iterator[Records]:
-    for first, table, size in _batches(piece, lines.RECORD_BLOCK, wanted_fields(options)):
-        yield Records(list(range(first, first + len(table))), tabular.rows(table), size, "row")
+    return as_records(_batches(piece, lines.RECORD_BLOCK, wanted_fields(options)))
+
+
+def sections(piece: Piece, options: InputOptions, fields: tuple[str, ...]) -> Iterator[Section]:
+    return table_sections(piece, options, fields, _batches)
+
+
+def table_sections(
+    piece: Piece, options: InputOptions, fields: tuple[str, ...], read: Callable[[Piece, int, tuple[str, ...]], Tables]
+) -> Iterator[Section]:
+    wanted = wanted_fields(options)
+    whole = read(piece, lines.RECORD_BLOCK, wanted)
+    if piece.file.size < _SMALL_FILE or isinstance(piece, Member):  # a member can be opened only once
+        return map(Section.of, as_records(whole))
+    with _parquet(replace(piece, start=0, end=0)) as (file, _):
+        own = [
+            range(first, first + group.num_rows)
+            for _, first, position, group in _row_groups(piece, file.metadata)
+            if piece.start <= position < piece.start + piece.size
+        ]
+    rows = range(own[0].start, own[-1].stop) if own else range(0)
+    return of_tables(rows, piece.size, whole, lambda size: read(piece, size, fields or wanted))
 
 
 def tables(piece: Piece, options: InputOptions) -> Iterator[Batch]:

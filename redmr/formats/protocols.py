@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Protocol
 if TYPE_CHECKING:  # loading a job file must not import Arrow
     from redmr.columns.block import Block
     from redmr.formats.pieces import Batch, Piece, Records
+    from redmr.formats.sections import Section
 
 
 class InputOptions(Protocol):
@@ -77,6 +78,11 @@ class Reader(Protocol):
 class FieldReader(Reader, Protocol):
     def field_names(self, piece: Piece, options: InputOptions) -> Iterator[Iterable[str]]:
         """The names of a whole file's fields, some at a time if the file must be read to find them."""
+
+
+class SectionReader(Protocol):
+    def sections(self, piece: Piece, options: InputOptions, fields: tuple[str, ...]) -> Iterator[Section]:
+        """The piece, for a mapper that may be compiled. Its columns need hold only these fields, if any are named."""
 
 
 class Cutter(Protocol):

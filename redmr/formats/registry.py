@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 from redmr.formats.compression import CODECS, extension_of
-from redmr.formats.protocols import Cutter, FieldReader, Printer, Reader, RowReader, TableWriter, Writer
+from redmr.formats.protocols import Cutter, FieldReader, Printer, Reader, RowReader, SectionReader, TableWriter, Writer
 
 
 class InputFormat(NamedTuple):
@@ -21,6 +21,7 @@ class InputFormat(NamedTuple):
     takes_delimiter: bool = False
     has_header: bool = False  # so it takes `header` and `skip_rows`
     fields: Callable[[], FieldReader] | None = None  # if its records have any, so that it takes `columns` and `key`
+    sections: Callable[[], SectionReader] | None = None  # if it can give a compiled function columns
     keys_are_positions: bool = False  # offsets or row numbers, which a command is not given
     may_hold_pickles: bool = False  # so it is read only if the job names it
 
@@ -50,13 +51,19 @@ class _ReaderAndWriter(Reader, Writer, Protocol): ...
 class _BlockFormat(Reader, Writer, Cutter, Printer, Protocol): ...
 
 
-class _TableFormat(FieldReader, Cutter, TableWriter, Protocol): ...
+class _TableFormat(FieldReader, SectionReader, Cutter, TableWriter, Protocol): ...
 
 
-class _RowFormat(FieldReader, Writer, RowReader, Protocol): ...
+class _RowFormat(FieldReader, SectionReader, Writer, RowReader, Protocol): ...
 
 
-def _text() -> _ReaderAndWriter:
+class _LineFormat(Reader, SectionReader, Writer, Protocol): ...
+
+
+class _TableReader(FieldReader, SectionReader, Protocol): ...
+
+
+def _text() -> _LineFormat:
     from redmr.formats import text
 
     return text
@@ -92,7 +99,7 @@ def _json() -> FieldReader:
     return json_file
 
 
-def _delta_files() -> FieldReader:
+def _delta_files() -> _TableReader:
     from redmr.formats import delta_files
 
     return delta_files
@@ -117,13 +124,23 @@ def _custom() -> _ReaderAndWriter:
 
 
 _INPUTS = (
-    InputFormat("text", _text, line_based=True, keys_are_positions=True),
-    InputFormat("jsonl", _jsonl, (".jsonl", ".ndjson"), line_based=True, fields=_jsonl, keys_are_positions=True),
+    InputFormat("text", _text, line_based=True, sections=_text, keys_are_positions=True),
+    InputFormat(
+        "jsonl", _jsonl, (".jsonl", ".ndjson"), line_based=True, fields=_jsonl, sections=_jsonl, keys_are_positions=True
+    ),
     InputFormat("json", _json, fields=_json, keys_are_positions=True),
     InputFormat(
-        "csv", _csv, (".csv",), cutter=_csv, takes_delimiter=True, has_header=True, fields=_csv, keys_are_positions=True
+        "csv",
+        _csv,
+        (".csv",),
+        cutter=_csv,
+        takes_delimiter=True,
+        has_header=True,
+        fields=_csv,
+        sections=_csv,
+        keys_are_positions=True,
     ),
-    InputFormat("tsv", _csv, cutter=_csv, has_header=True, fields=_csv, keys_are_positions=True),
+    InputFormat("tsv", _csv, cutter=_csv, has_header=True, fields=_csv, sections=_csv, keys_are_positions=True),
     InputFormat(
         "parquet",
         _parquet,
@@ -131,10 +148,17 @@ _INPUTS = (
         cutter=_parquet,
         compressed_inside=True,
         fields=_parquet,
+        sections=_parquet,
         keys_are_positions=True,
     ),
     InputFormat(
-        "delta", _delta_files, cutter=_parquet, compressed_inside=True, fields=_delta_files, keys_are_positions=True
+        "delta",
+        _delta_files,
+        cutter=_parquet,
+        compressed_inside=True,
+        fields=_delta_files,
+        sections=_delta_files,
+        keys_are_positions=True,
     ),
     InputFormat("files", _whole_files, file_is_one_record=True),
     InputFormat("pairs", _pairs, (".pairs",), cutter=_pairs, may_hold_pickles=True),

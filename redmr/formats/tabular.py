@@ -1,7 +1,6 @@
 """Pairs as the rows of a table, and a table's rows as dicts."""
 
 from collections.abc import Iterator, Sequence
-from itertools import repeat
 from typing import Any
 
 import pyarrow as pa
@@ -198,8 +197,10 @@ def join_tables(blocks: Sequence[Block]) -> Block:
 
 def rows(table: Any) -> list[dict[str, Any]]:
     """As `to_pylist`, several times faster."""
-    lists = [
-        column.to_pylist() if column.type.num_fields or column.type == HUGE_INT else convert.objects(widen(column))
-        for column in table.columns
-    ]
-    return list(map(dict, map(zip, repeat(table.column_names), zip(*lists))))
+    return convert.dicts(table.column_names, list(map(cell_objects, table.columns)))
+
+
+def cell_objects(column: Any) -> list[Any]:
+    if column.type.num_fields or column.type == HUGE_INT:
+        return column.to_pylist()  # type: ignore[no-any-return]
+    return convert.objects(widen(column))

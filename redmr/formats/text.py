@@ -1,17 +1,19 @@
 """Lines of text in, and values as lines out."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
 
-from redmr.columns.arrays import STRING, content, join_bytes
+from redmr.columns.arrays import STRING, content, from_numbers, join_bytes
 from redmr.columns.block import Block
 from redmr.errors import DataError
 from redmr.formats import cells, lines
 from redmr.formats.pieces import Batch, Piece, Records
 from redmr.formats.protocols import InputOptions, OutputOptions, PartWriter
+from redmr.formats.sections import SECTION_BYTES, Field, Lines, Rows, Section, is_utf8, of_bytes, small_blocks
 from redmr.formats.streams import block_encoding, opened
 
 
@@ -43,6 +45,35 @@ def decoded(offset: int, block: bytes, encoding: str) -> Iterator[Records]:
 def records(piece: Piece, options: InputOptions) -> Iterator[Records]:
     for offset, block in lines.line_blocks(piece, options, lines.RECORD_BLOCK):
         yield from decoded(offset, block, block_encoding(options))
+
+
+def sections(piece: Piece, options: InputOptions, fields: tuple[str, ...]) -> Iterator[Section]:
+    return line_sections(piece, options, lambda found: found, lambda found: found)
+
+
+def line_sections(
+    piece: Piece,
+    options: InputOptions,
+    to_records: Callable[[Iterator[Records]], Iterator[Records]],
+    to_columns: Callable[[Lines], Lines | dict[str, Field] | None],
+) -> Iterator[Section]:
+    encoding = block_encoding(options)
+
+    def records(offset: int, block: bytes) -> Iterator[Records]:
+        for start, some in small_blocks(piece, offset, block, lambda data: data.rfind(b"\n") + 1):
+            yield from to_records(decoded(start, some, encoding))
+
+    def parse(offset: int, block: bytes) -> Rows | None:
+        if not is_utf8(block, encoding):
+            return None
+        data = np.frombuffer(block, np.uint8)
+        ends = np.flatnonzero(data == 10)
+        starts = np.append(0, ends[:-1] + 1)
+        values = to_columns(Lines(block, starts, ends - (data[ends - 1] == 13)))
+        return None if values is None else Rows(len(ends), from_numbers(starts + offset), values)
+
+    for offset, block in lines.line_blocks(piece, options, SECTION_BYTES):
+        yield of_bytes(len(block), partial(records, offset, block), partial(parse, offset, block))
 
 
 def as_utf8(piece: Piece, options: InputOptions, offset: int, block: bytes) -> bytes:

@@ -2,9 +2,11 @@
 
 import copy
 import io
+import linecache
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
 import cloudpickle
@@ -35,7 +37,7 @@ def build(job: Job, data_folders: set[str], inspect: Inspect, in_process: bool) 
         _check_size(paths | imports.shipped, len(pickled))
         files = {name: _read(url) for name, url in sorted((paths | imports.shipped).items())}
         digests = {path: xxhash.xxh3_64_hexdigest(_read(path)[0]) for path in imports.left_in_place}
-        return Bundle(pickled, files, side_files, tuple(sorted(imports.names)), digests=digests)
+        return Bundle(pickled, files, side_files, tuple(sorted(imports.names)), digests=digests, sources=_sources(held))
 
     bundle = gather([])
     state = ScriptState(job, held, paths, in_process)
@@ -58,6 +60,12 @@ def _alike_in_any_import(job: Job, bundle: Bundle, digests: dict[str, str], insp
     except JobError:  # a module needs its params to be imported
         again = inspect(bundle)
     return [name for name, digest in digests.items() if again.differing.get(name) == digest]
+
+
+def _sources(held: list[Any]) -> dict[str, str]:
+    """A pickled function has only its bytecode. The compiler and tracebacks need its lines."""
+    names = {value.co_filename for value in held if type(value) is CodeType}
+    return {name: text for name in sorted(names) if (text := "".join(linecache.getlines(name)))}
 
 
 def _read(url: str) -> tuple[bytes, bool]:

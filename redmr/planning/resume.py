@@ -25,7 +25,7 @@ from redmr.protocol.wire import Ended, Written
 from redmr.store import workspace
 from redmr.store.workspace import Workspace
 
-_NO_EFFECT_ON_OUTPUT = {"name", "max_attempts", "task_timeout", "skip_bad_records", "backups", "locality"}
+_NO_EFFECT_ON_OUTPUT = {"name", "max_attempts", "task_timeout", "skip_bad_records", "backups", "locality", "compile"}
 
 
 def fingerprint(job: Job, bundle: Bundle, versions: dict[str, str], urls: Iterable[str]) -> Fingerprint:

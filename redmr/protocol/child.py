@@ -16,6 +16,7 @@ class Bundle(Struct, frozen=True):
     imported: tuple[str, ...] = ()  # the modules that must come from these files, whatever else is on sys.path
     state: bytes = b""  # pickled: what the submitting program had set in its modules
     digests: dict[str, str] = {}  # of that state, and of the user's modules that cannot travel
+    sources: dict[str, str] = {}  # of the scripts and notebook cells that pickled functions came from, by file name
     expected: dict[str, str] = {}  # for an inspection: digests of globals, by `module:name`, to compare with its own
 
 

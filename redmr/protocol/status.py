@@ -6,6 +6,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from redmr.protocol.ids import TaskId
+from redmr.protocol.wire import FunctionRun
 
 State = Literal["running", "succeeded", "failed", "cancelled"]
 
@@ -80,6 +81,7 @@ class Status(_Record):
     steps: list[StepStatus] = []
     seconds: dict[str, float] = {}  # where the winning attempts' time went
     locality: dict[str, int] = {}  # maps with preferred hosts: local, zone, remote
+    functions: list[FunctionRun] = []
     skew: list[Skew] = []
     set_aside: dict[str, str] = {}  # worker: why
     failure: Failure | None = None

@@ -1,6 +1,7 @@
 """The records that cross Redis. They last as long as a job does, and change freely with `settings.PROTOCOL`."""
 
 from enum import StrEnum
+from typing import Literal
 
 from msgspec import Struct
 
@@ -54,6 +55,19 @@ class Written(Struct, frozen=True, kw_only=True, array_like=True, gc=False):
     is_list: bool = False  # of several parts. It is in the store, as it can be long and its partitions are user data
 
 
+Way = Literal["columns", "inlined", "as written"]
+
+
+class FunctionRun(Struct, frozen=True):
+    """How one of the job's per-record functions ran."""
+
+    step: int
+    role: str
+    name: str
+    calls: dict[Way, int]  # records or keys, by the way that they took
+    obstacle: str = ""  # what kept any from columns
+
+
 class Report(Struct, frozen=True, kw_only=True, array_like=True, omit_defaults=True, gc=False):
     """What a finished attempt did."""
 
@@ -66,6 +80,7 @@ class Report(Struct, frozen=True, kw_only=True, array_like=True, omit_defaults=T
     files: tuple[Written, ...] = ()
     skipped: int = 0
     split: str = ""  # the digest of the split that it read; for a sample, of all the splits
+    functions: tuple[FunctionRun, ...] = ()
 
 
 ACTIVITIES = ("read", "user code", "shuffle", "write")

@@ -6,6 +6,7 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from redmr.columns import arrays, convert, key_order
@@ -17,13 +18,28 @@ from redmr.shuffle.sorting import sort_numbers
 
 def number_groups(key_column: Column) -> tuple[Indexes, Column]:
     """Each row's group, numbered as the groups first appear, and each group's first key."""
-    comparable = key_order.comparable(key_column)
+    comparable = _tuple_codes(key_column)
+    comparable = key_order.comparable(key_column) if comparable is None else comparable
     seen = comparable.dictionary_encode()
     numbers = arrays.to_numbers(seen.indices)
     if comparable is key_column:
         return numbers, seen.dictionary
     highest = np.maximum.accumulate(numbers)
     return numbers, take(key_column, np.flatnonzero(np.append(True, highest[1:] != highest[:-1])))
+
+
+def _tuple_codes(keys: Column) -> Column | None:
+    """A number for each distinct tuple, if its fields are equal only when their bytes are."""
+    fields = keys.flatten() if keys.type.num_fields and convert.is_tuple(keys.type) and not keys.null_count else []
+    if not fields or not all(field.type in (arrays.STRING, arrays.INT, pa.date32()) for field in fields):
+        return None
+    codes, span = np.zeros(len(keys), np.int64), 1
+    for field in fields:
+        seen = field.dictionary_encode(null_encoding="encode")
+        if (span := span * len(seen.dictionary)) >= 2**63:
+            return None
+        codes = codes * len(seen.dictionary) + arrays.to_numbers(seen.indices)
+    return arrays.from_numbers(codes)
 
 
 def in_memory_groups(block: Block, rows: int) -> Iterator[tuple[list[Any], list[list[Any]]]]:
@@ -94,45 +110,55 @@ def whole_groups(stream: Iterable[Chunk]) -> Iterator[Block]:
         yield Block.concat(held)
 
 
-class Groups:
-    """Keys with iterators over their values, a batch at a time. A group may span any number of chunks."""
+@dataclass(frozen=True, slots=True)
+class WholeGroups:
+    """Each group is the block's rows from one bound to the next."""
 
+    block: Block
+    bounds: Indexes
+
+    def as_objects(self) -> tuple[list[Any], list[Iterator[Any]]]:
+        first, stop = int(self.bounds[0]), int(self.bounds[-1])
+        lists = convert.slices(convert.objects(self.block.values[first:stop]), (self.bounds - first).tolist())
+        return convert.objects(take(self.block.keys, self.bounds[:-1])), list(map(iter, lists))
+
+
+@dataclass(frozen=True, slots=True)
+class OpenGroup:
+    """A chunk's last group, which may go on through any number of chunks."""
+
+    key: Any
+    values: Iterator[Any]
+
+
+class Groups:
     def __init__(self, stream: Iterable[Chunk]) -> None:
         self._chunks = iter(stream)
-        self._keys: list[Any] = []
-        self._values: list[list[Any]] = []
-        self._continues = False
-        self.reading: Iterator[Any] = iter(())  # the current chunk's values, of a group that may span several
+        self._chunk: Chunk | None = None
+        self.reading: Iterator[Any] = iter(())  # the current chunk's values, of an open group
 
-    def __iter__(self) -> Iterator[tuple[list[Any], list[Iterator[Any]]]]:
+    def __iter__(self) -> Iterator[WholeGroups | OpenGroup]:
         self._load()
-        while self._keys:
-            last_key, last_values = self._keys.pop(), self._values.pop()
-            if self._keys:
-                yield self._keys, list(map(iter, self._values))
-            parts = self._parts(last_values)
-            yield [last_key], [chain.from_iterable(parts)]
+        while chunk := self._chunk:
+            if chunk.new_groups > 1:
+                yield WholeGroups(chunk.block, chunk.starts[int(chunk.continues) :])
+            parts = self._parts(chunk)
+            yield OpenGroup(convert.objects(take(chunk.block.keys, chunk.starts[-1:]))[0], chain.from_iterable(parts))
             for _ in parts:  # what the reducer left unread
                 pass
 
-    def _parts(self, values: list[Any]) -> Iterator[Iterator[Any]]:
-        while True:
-            self.reading = iter(values)
-            yield self.reading
-            self._load()
-            if not self._continues:
-                return
-            del self._keys[0]
-            values = self._values.pop(0)
-            if self._keys:
-                self.reading = iter(values)
-                yield self.reading
+    def _parts(self, chunk: Chunk) -> Iterator[Iterator[Any]]:
+        yield self._read(chunk.block.values[int(chunk.starts[-1]) :])
+        while (later := self._load()) and later.continues:
+            yield self._read(later.block.values[: int(later.starts[1]) if later.new_groups else None])
+            if later.new_groups:
                 return
 
-    def _load(self) -> None:
-        self._keys, self._values, self._continues = [], [], False
-        if chunk := next(self._chunks, None):
-            self._keys = convert.objects(take(chunk.block.keys, chunk.starts))
-            bounds = [*chunk.starts.tolist(), len(chunk.block)]
-            self._values = convert.slices(convert.objects(chunk.block.values), bounds)
-            self._continues = chunk.continues
+    def _read(self, values: Column) -> Iterator[Any]:
+        self.reading = iter(convert.objects(values))
+        return self.reading
+
+    def _load(self) -> Chunk | None:
+        self._chunk = None
+        self._chunk = next(self._chunks, None)
+        return self._chunk

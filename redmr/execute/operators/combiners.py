@@ -1,24 +1,30 @@
 """Each kind of combiner. It turns a block into a smaller one with the same keys."""
 
+from functools import partial
 from typing import Any
 
 from redmr import task
 from redmr.columns import key_order, keys
+from redmr.columns.arrays import take
 from redmr.columns.block import Block
 from redmr.columns.convert import to_column
 from redmr.columns.snapshots import snapshot
+from redmr.compile import inputs
+from redmr.compile.compiled import Yielded
 from redmr.errors import BadPair, DataError, brief
-from redmr.execute.collector import Yielder, as_pair
-from redmr.execute.meter import USER
+from redmr.execute.collector import Yielder, as_from_objects, as_pair
+from redmr.execute.meter import SHUFFLE, USER
 from redmr.execute.operators import command
 from redmr.execute.operators.aggregation import fold_by_key
 from redmr.execute.operators.base import Stateless
-from redmr.execute.operators.functions import check_function, yielding
+from redmr.execute.operators.functions import check_function
+from redmr.execute.operators.user_function import UserFunction
 from redmr.execute.task_context import TaskContext
+from redmr.formats.sections import LARGE_ROWS
 from redmr.job.aggregates import Aggregate
 from redmr.job.kinds import Command
 from redmr.shuffle.buffer import frame_weight
-from redmr.shuffle.groups import in_memory_groups
+from redmr.shuffle.groups import in_memory_groups, number_groups
 from redmr.shuffle.sorting import sort_bytes
 from redmr.system import effects
 
@@ -58,16 +64,38 @@ class CommandCombiner(_Combiner):
 
 class FunctionCombiner(_Combiner):
     def __init__(self, function: Any) -> None:
-        self._function, self._pairs_of = function, yielding(function)
+        self._given, self._function = function, UserFunction("combiner", function)
 
     def check(self) -> None:
-        check_function("combiner", self._function)
+        check_function("combiner", self._given)
+
+    def open(self, context: TaskContext) -> None:
+        super().open(context)
+        self._function.open(context, SHUFFLE)
+
+    def close(self) -> None:
+        self._function.close()
+
+    def _in_columns(self, block: Block) -> Block | None:
+        compiled = self._function.compiled if len(block) >= LARGE_ROWS else None
+        if not (compiled and compiled.wants_columns()):
+            return None
+        numbers, distinct = number_groups(block.keys)
+        with self._context.meter.doing(USER):
+            result = compiled.evaluate(partial(inputs.of_groups, distinct, block.values, numbers), len(distinct))
+        if not (isinstance(result, Yielded) and result.block and result.block.keys == take(distinct, result.rows)):
+            return None
+        self._function.accept(result, len(distinct))
+        return Block(as_from_objects(result.block.keys), as_from_objects(result.block.values))
 
     def process(self, block: Block) -> Block | None:
+        if found := self._in_columns(block):
+            return found
         combined = []
         for group_keys, groups in in_memory_groups(block, self._rows_at_once(block)):
             with self._context.meter.doing(USER), effects.current.job_code():
-                kept_keys, values = _call(self._context, self._pairs_of, group_keys, groups)
+                kept_keys, values = _call(self._context, self._function.as_written, group_keys, groups)
+            self._function.note("as written", len(groups))
             if values:
                 combined.append(Block(keys.key_column(kept_keys), to_column(values)))
         return Block.concat(combined) if combined else None

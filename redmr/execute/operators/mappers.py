@@ -7,25 +7,38 @@ from redmr.columns.block import Block
 from redmr.columns.convert import to_column
 from redmr.columns.tables import rows_to_block
 from redmr.errors import DataError
+from redmr.execute.collector import Collector
+from redmr.execute.meter import READ
 from redmr.execute.operators import command
 from redmr.execute.operators.base import Producer
-from redmr.execute.operators.functions import call_batch, check_function, yielding
+from redmr.execute.operators.functions import call_batch, check_function
 from redmr.execute.operators.protocols import MapInput
+from redmr.execute.operators.user_function import UserFunction
+from redmr.execute.task_context import TaskContext
 from redmr.formats.registry import input_format_of
 from redmr.job.kinds import Command
+
+_WORTH_COMPILING = 4 * 2**10  # bytes of a task's input
 
 
 class FunctionMapper(Producer):
     def __init__(self, function: Any) -> None:
-        self._function, self._pairs_of = function, yielding(function)
+        self._given, self._function = function, UserFunction("mapper", function)
 
     def check(self) -> None:
-        check_function("mapper", self._function)
+        check_function("mapper", self._given)
+
+    def open(self, context: TaskContext, output: Collector) -> None:
+        super().open(context, output)
+        self._function.open(context, READ)
 
     def process(self, input: MapInput) -> None:
-        for records in input.records():
-            self._context.runner.run(self._pairs_of, records, self._output)
-            self._output.count_input(records.size)
+        compiled = self._function.compiled if self._context.meter.bytes_in >= _WORTH_COMPILING else None
+        for section in input.sections(compiled.fields if compiled else None):
+            self._function.run(section, self._output, input.advance)
+
+    def close(self) -> None:
+        self._function.close()
 
 
 class IdentityMapper(FunctionMapper):

@@ -12,6 +12,7 @@ from redmr.columns.block import Block
 from redmr.execute.collector import Collector
 from redmr.execute.task_context import TaskContext
 from redmr.formats.pieces import Batch, Records
+from redmr.formats.sections import Section
 from redmr.shuffle.buffer import Combine
 from redmr.shuffle.groups import Chunk
 
@@ -26,6 +27,11 @@ class MapInput(Protocol):
     def keys_are_positions(self) -> bool: ...
 
     def records(self) -> Iterator[Records]: ...
+
+    def sections(self, needed: frozenset[str] | None) -> Iterator[Section]:
+        """`needed` has the fields that the mapper reads, if that is known. It must `advance` over each section."""
+
+    def advance(self, records: int, size: int) -> None: ...
 
     def tables(self) -> Iterator[Batch]: ...
 

@@ -1,5 +1,6 @@
 """Each kind of reducer."""
 
+from collections.abc import Iterator
 from functools import partial
 from itertools import chain
 from operator import length_hint
@@ -10,18 +11,22 @@ from redmr.columns.arrays import ones
 from redmr.columns.block import Block, TableBlock
 from redmr.columns.convert import objects
 from redmr.errors import brief
+from redmr.execute.collector import Collector
 from redmr.execute.meter import SHUFFLE, USER
 from redmr.execute.operators import command
 from redmr.execute.operators.aggregation import fold_by_key
 from redmr.execute.operators.base import Producer
-from redmr.execute.operators.functions import call_batch, check_function, yielding
+from redmr.execute.operators.functions import call_batch, check_function
 from redmr.execute.operators.protocols import SortedPartition
+from redmr.execute.operators.user_function import UserFunction
+from redmr.execute.task_context import TaskContext
 from redmr.formats.pieces import Records
+from redmr.formats.sections import LARGE_ROWS, GroupedPairs, Section
 from redmr.job.aggregates import Aggregate
 from redmr.job.kinds import Command
 from redmr.shuffle import groups
 from redmr.shuffle.buffer import Combine
-from redmr.shuffle.groups import Groups
+from redmr.shuffle.groups import Chunk, Groups, OpenGroup, WholeGroups
 from redmr.system import effects
 
 
@@ -91,27 +96,43 @@ class BatchReducer(_Reducer):
 
 class FunctionReducer(_Reducer):
     def __init__(self, function: Any) -> None:
-        self._function, self._pairs_of = function, yielding(function)
+        self._given, self._function = function, UserFunction("reducer", function)
 
     def check(self) -> None:
-        check_function("reducer", self._function)
+        check_function("reducer", self._given)
+
+    def open(self, context: TaskContext, output: Collector) -> None:
+        super().open(context, output)
+        self._function.open(context, SHUFFLE)
 
     def process(self, partition: SortedPartition) -> None:
-        meter, runner, grouped = self._context.meter, self._context.runner, _ErrorReportingGroups(partition.chunks)
+        meter, grouped = self._context.meter, _ErrorReportingGroups(partition.chunks)
         meter.probes["values"] = lambda: length_hint(grouped.reading)
         with meter.doing(USER):
-            for keys, values in meter.timed(SHUFFLE, grouped):
-                runner.run(self._pairs_of, Records(keys, values, unit="key", originals=()), self._output)
+            for found in meter.timed(SHUFFLE, grouped):
+                self._function.run(_section(found), self._output)
             self._output.flush()
+
+    def close(self) -> None:
+        self._function.close()
+
+
+def _section(found: WholeGroups | OpenGroup) -> Section:
+    if isinstance(found, OpenGroup):
+        return Section.of(Records([found.key], [found.values], unit="key", originals=()))
+    is_large = found.bounds[-1] - found.bounds[0] >= LARGE_ROWS
+    return Section(
+        lambda: [Records(*found.as_objects(), unit="key", originals=())],
+        parse=partial(GroupedPairs, found.block, found.bounds) if is_large else None,
+    )
 
 
 class _ErrorReportingGroups(Groups):
     """A large group is read while the reducer runs. An error in that fails the attempt, even if it is caught."""
 
-    def _load(self) -> None:
+    def _parts(self, chunk: Chunk) -> Iterator[Iterator[Any]]:
+        return effects.current.failing(super()._parts(chunk))
+
+    def _load(self) -> Chunk | None:
         effects.current.check_process("a reducer's values were read")
-        try:
-            super()._load()
-        except BaseException as error:
-            effects.current.fail(error)
-            raise
+        return super()._load()

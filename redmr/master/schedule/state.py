@@ -9,7 +9,7 @@ from redmr.master.schedule.retries import RetryState
 from redmr.master.schedule.workers import WorkerHealth
 from redmr.protocol.ids import AttemptId, StageId, TaskId
 from redmr.protocol.plan import Limits, Plan, Stage
-from redmr.protocol.wire import Ended, Ending, Running
+from redmr.protocol.wire import Ended, Ending, Running, Way
 
 _PEERS = 200  # finished tasks that a straggler is compared with
 
@@ -36,6 +36,8 @@ class StageState:
     done: int = 0
     totals: Counter[str] = field(default_factory=Counter)  # of the winners' reports
     counters: defaultdict[int, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))  # by step
+    calls: Counter[tuple[int, str, str, Way]] = field(default_factory=Counter)  # by step, role, function and way
+    obstacles: dict[tuple[int, str, str], str] = field(default_factory=dict)
     recent: deque[Ended] = field(default_factory=lambda: deque(maxlen=_PEERS))
 
     @property
@@ -56,6 +58,11 @@ class StageState:
                 for step, counters in report.counters.items():
                     for name, amount in counters.items():
                         self.counters[step][name] += sign * amount
+                for run in report.functions:
+                    for way, calls in run.calls.items():
+                        self.calls[run.step, run.role, run.name, way] += sign * calls
+                    if run.obstacle:
+                        self.obstacles.setdefault((run.step, run.role, run.name), run.obstacle)
         task.win = win
 
 

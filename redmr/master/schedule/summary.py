@@ -9,7 +9,7 @@ from redmr.master.schedule.state import JobState, StageState
 from redmr.protocol.ids import TaskId
 from redmr.protocol.plan import Plan, Stage
 from redmr.protocol.status import PhaseStatus, Skew, Status, StepStatus, Tasks
-from redmr.protocol.wire import ACTIVITIES, Running
+from redmr.protocol.wire import ACTIVITIES, FunctionRun, Running, Way
 
 _AUTOMATIC = ("map.input_records", "map.input_bytes", "map.output_records", "reduce.input_groups", "output.records")
 _SKEWED = 3  # times the mean of the other partitions
@@ -57,6 +57,7 @@ def summarise(plan: Plan, state: JobState, started: float, now: float) -> Status
         steps=[StepStatus(dict(sorted(counters.items()))) for counters in steps],
         seconds={name: spent / 1000 for name, spent in zip(ACTIVITIES, state.milliseconds)},
         locality={name: state.tally[name] for name in ("local", "zone", "remote")} if plan.hosts else {},
+        functions=[each for stage in state.stages for each in _functions(stage)],
         skew=skew,
         set_aside=dict(state.health.ever_set_aside),
         command=plan.command,
@@ -99,6 +100,13 @@ def _stage_status(stage: StageState, running: list[Running]) -> PhaseStatus:
         bytes_in=stage.totals["bytes_in"] + round(sum(each.fraction * each.bytes_in for each in progress)),
         bytes_out=stage.totals["bytes_out"],
     )
+
+
+def _functions(stage: StageState) -> Iterator[FunctionRun]:
+    ways: dict[tuple[int, str, str], dict[Way, int]] = {}
+    for (step, role, name, way), calls in (+stage.calls).items():
+        ways.setdefault((step, role, name), {})[way] = calls
+    return (FunctionRun(*function, calls, stage.obstacles.get(function, "")) for function, calls in ways.items())
 
 
 def _skew(stage: StageState, running: list[Running]) -> Iterator[Skew]:

@@ -1,0 +1,337 @@
+"""Evaluating an expression for all of a frame's records. As in Python, a record never reaches what it would skip."""
+
+import ast
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import repeat
+from operator import is_
+from typing import Any
+
+import numpy as np
+
+from redmr.compile.frame import Frame
+from redmr.compile.obstacle import Obstacle, no_column_form
+from redmr.compile.operations import pure
+from redmr.compile.operations.apply import Raised, apply, as_lists
+from redmr.compile.source import UNKNOWN, Definition, Definitions, attribute_of
+from redmr.compile.values.arrow import Stored
+from redmr.compile.values.base import CONTAINERS, PLAIN, Constant, Dict, Mask, Objects, Tuple, Value
+from redmr.compile.values.lists import Iterators, Lists
+from redmr.compile.values.merging import Gathered
+from redmr.compile.values.numbers import Numbers, bools
+from redmr.compile.values.text import Text
+
+OPERATORS: dict[type, str] = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.Pow: "pow"}
+OPERATORS |= {ast.FloorDiv: "floordiv", ast.Mod: "mod", ast.BitAnd: "and_", ast.BitOr: "or_", ast.BitXor: "xor"}
+OPERATORS |= {ast.RShift: "rshift", ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert", ast.In: "within"}
+OPERATORS |= {ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"}
+
+_CONVERSIONS: dict[int, Callable[[Any], str]] = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
+
+
+@dataclass
+class Reading:
+    """What one block's evaluation shares among a function and its helpers."""
+
+    helpers: Definitions
+    effects: int = 0  # yields, counts and `:=` so far; a statement that made any is not tried again
+    mutable: dict[str, Any] = field(default_factory=dict)  # the global lists, dicts and sets that were read
+    read_nested: bool = False  # some were read from inside others, and so have no name
+
+
+@dataclass
+class Expressions:
+    """A method `_Name` evaluates the syntax of that name."""
+
+    definition: Definition
+    reading: Reading
+    statement_frame: Frame | None = None
+
+    def call_helper(
+        self, helper: Definition, arguments: list[Value], keywords: dict[str, Value], frame: Frame
+    ) -> Value:
+        raise NotImplementedError
+
+    def value(self, node: ast.expr, frame: Frame) -> Value:
+        try:
+            if not (method := getattr(self, f"_{type(node).__name__}", None)):
+                raise no_column_form(node)
+            return method(node, frame)  # type: ignore[no-any-return]
+        except Obstacle as obstacle:
+            raise obstacle.at(node, self.definition.code.co_filename) from None
+
+    def condition(self, node: ast.expr, frame: Frame) -> Mask:
+        """Only the truth of a value, which needs no merging of an `and`'s or an `or`'s."""
+        if not isinstance(node, ast.BoolOp):
+            return self.value(node, frame).truth(frame.count)
+        stops_at = isinstance(node.op, ast.Or)
+        mask, places, going = np.full(frame.count, stops_at), np.arange(frame.count), frame
+        for operand in node.values[:-1]:
+            goes_on = self.condition(operand, going) != stops_at
+            if not (narrowed := going.where(goes_on)):
+                return mask
+            places, going = places if narrowed is going else places[goes_on], narrowed
+        mask[places] = self.condition(node.values[-1], going)
+        return mask
+
+    def operate(
+        self, name: str, operands: Sequence[Value], frame: Frame, function: Any = None, keywords: Any = None
+    ) -> Value:
+        try:
+            result = apply(name, function, operands, frame.count, keywords or {})
+        except Raised as raised:
+            raise Raised({kind: frame.rows[places] for kind, places in raised.rows.items()}) from None
+        if name in ("getitem", ".get") and isinstance(operands[0], Constant):
+            kinds = result.kinds if isinstance(result, Objects) else {type(getattr(result, "value", None))}
+            self.reading.read_nested |= bool(kinds & (CONTAINERS | {tuple}))
+        return result
+
+    def bind(self, target: ast.expr, value: Value, frame: Frame) -> None:
+        if isinstance(target, ast.Name):
+            frame.set(target.id, value)
+            return
+        if not isinstance(target, ast.Tuple | ast.List) or any(isinstance(each, ast.Starred) for each in target.elts):
+            raise Obstacle("this assignment has no column form")
+        wanted = len(target.elts)
+        if isinstance(value, Tuple) and len(value.items) == wanted:
+            items = value.items
+        else:
+            lists = as_lists(value, frame.count)
+            if (wrong := lists.sizes != wanted).any():
+                raise Raised({ValueError: frame.rows[wrong]})
+            items = [lists.at(lists.firsts + place) for place in range(wanted)]
+        for each, item in zip(target.elts, items):
+            self.bind(each, item, frame)
+            self.reading.effects += any(not isinstance(other, ast.Name) for other in target.elts)
+
+    def _outside(self, name: str, found: Any) -> Value:
+        if found is UNKNOWN:
+            raise Obstacle(f"`{name}` may change, or have no value")
+        if type(found) in CONTAINERS:
+            self.reading.mutable[name] = found
+        return Constant(found)
+
+    def _Constant(self, node: ast.Constant, frame: Frame) -> Value:
+        return Constant(node.value)
+
+    def _Name(self, node: ast.Name, frame: Frame) -> Value:
+        return frame.get(node.id) or self._outside(node.id, self.definition.outside(node.id))
+
+    def _NamedExpr(self, node: ast.NamedExpr, frame: Frame) -> Value:
+        if frame is not self.statement_frame:
+            raise Obstacle("a `:=` that only some records reach has no column form")
+        frame.set(node.target.id, value := self.value(node.value, frame))
+        self.reading.effects += 1
+        return value
+
+    def _Attribute(self, node: ast.Attribute, frame: Frame) -> Value:
+        return self._attribute(self.value(node.value, frame), node.attr, frame)
+
+    def _attribute(self, holder: Value, name: str, frame: Frame) -> Value:
+        if isinstance(holder, Constant) and type(holder.value) not in PLAIN:
+            if (found := attribute_of(holder.value, name)) is UNKNOWN:
+                raise Obstacle(f"`{name}` of a {type(holder.value).__name__} has no column form")
+            return self._outside(name, found)
+        if name not in pure.ATTRIBUTES:
+            raise Obstacle(f"`{name}` has no column form")
+        return self.operate(f"@{name}", [holder], frame)
+
+    def _Subscript(self, node: ast.Subscript, frame: Frame) -> Value:
+        return self.operate("getitem", self._values([node.value, node.slice], frame), frame)
+
+    def _Slice(self, node: ast.Slice, frame: Frame) -> Value:
+        bounds = [part or ast.Constant(None) for part in (node.lower, node.upper, node.step)]
+        return self.operate("slice", self._values(bounds, frame), frame)
+
+    def _values(self, nodes: Sequence[ast.expr], frame: Frame) -> list[Value]:
+        return [self.value(node, frame) for node in nodes]
+
+    def _Tuple(self, node: ast.Tuple, frame: Frame) -> Value:
+        items = self._values(node.elts, frame)
+        constants = [item.value for item in items if isinstance(item, Constant)]
+        return Constant(tuple(constants)) if len(constants) == len(items) else Tuple(items)
+
+    def _List(self, node: ast.List, frame: Frame) -> Value:
+        return self.operate("list_of", self._values(node.elts, frame), frame)
+
+    def _Set(self, node: ast.Set, frame: Frame) -> Value:
+        definition = self.definition
+        if not isinstance(definition.parents.get(node), ast.Compare):  # Python may build it in another order
+            raise no_column_form(node)
+        return self.operate("set_of", self._values(node.elts, frame), frame)
+
+    def _Dict(self, node: ast.Dict, frame: Frame) -> Value:
+        names = [key.value for key in node.keys if isinstance(key, ast.Constant) and type(key.value) is str]
+        if len(names) < len(node.keys):
+            raise no_column_form(node)
+        fields = dict(zip(names, self._values(node.values, frame)))
+        return Dict(list(fields), fields.__getitem__)
+
+    def operator(self, node: ast.AST, operands: list[Value], frame: Frame) -> Value:
+        if type(node) not in OPERATORS:
+            raise no_column_form(node)
+        return self.operate(OPERATORS[type(node)], operands, frame)
+
+    def _BinOp(self, node: ast.BinOp, frame: Frame) -> Value:
+        return self.operator(node.op, self._values([node.left, node.right], frame), frame)
+
+    def _UnaryOp(self, node: ast.UnaryOp, frame: Frame) -> Value:
+        if isinstance(node.op, ast.Not):
+            return bools(~self.condition(node.operand, frame))
+        return self.operator(node.op, [self.value(node.operand, frame)], frame)
+
+    def _BoolOp(self, node: ast.BoolOp, frame: Frame) -> Value:
+        results, going = Gathered(), frame
+        for operand in node.values[:-1]:
+            value = self.value(operand, going)
+            stops = value.truth(going.count) == isinstance(node.op, ast.Or)
+            results.add(going.rows[stops], value if stops.all() else value.take(np.flatnonzero(stops)))
+            if not (narrowed := going.where(~stops)):
+                break
+            going = narrowed
+        else:
+            results.add(going.rows, self.value(node.values[-1], going))
+        return results.merged()[1]
+
+    def _IfExp(self, node: ast.IfExp, frame: Frame) -> Value:
+        results, mask = Gathered(), self.condition(node.test, frame)
+        for branch, reached in ((node.body, frame.where(mask)), (node.orelse, frame.where(~mask))):
+            if reached:
+                results.add(reached.rows, self.value(branch, reached))
+        return results.merged()[1]
+
+    def _Compare(self, node: ast.Compare, frame: Frame) -> Value:
+        return bools(self._chain(self.value(node.left, frame), list(zip(node.ops, node.comparators)), frame))
+
+    def _chain(self, left: Value, links: list[tuple[ast.cmpop, ast.expr]], frame: Frame) -> Mask:
+        (test, node), rest = links[0], links[1:]
+        right = self.value(node, frame)
+        if isinstance(test, ast.Is | ast.IsNot):
+            mask = _identical(left, right, frame.count)
+        else:
+            result = self.operator(ast.In() if isinstance(test, ast.NotIn) else test, [left, right], frame)
+            mask = result.truth(frame.count)
+        mask = ~mask if isinstance(test, ast.IsNot | ast.NotIn) else mask
+        if rest and (going := frame.where(mask)):
+            places, mask = np.flatnonzero(mask), mask.copy()
+            mask[places] = self._chain(right if going is frame else right.take(places), rest, going)
+        return mask
+
+    def _JoinedStr(self, node: ast.JoinedStr, frame: Frame) -> Value:
+        parts = self._values(node.values, frame)
+        return parts[0] if len(parts) == 1 else self.operate("concat", parts, frame)
+
+    def _FormattedValue(self, node: ast.FormattedValue, frame: Frame) -> Value:
+        value, spec = (
+            self.value(node.value, frame),
+            [self.value(each, frame) for each in filter(None, [node.format_spec])],
+        )
+        if convert := _CONVERSIONS.get(node.conversion):
+            value = self.operate(convert.__name__, [value], frame, convert)
+        return self.operate("format", [value, *spec], frame, format)
+
+    def _ListComp(self, node: ast.ListComp | ast.GeneratorExp, frame: Frame) -> Lists:
+        effects, going, owners = self.reading.effects, frame, np.arange(frame.count)
+        try:
+            for loop in node.generators:
+                lists = as_lists(self.value(loop.iter, going), going.count)
+                if not lists.total:
+                    return Lists.of_owners(Constant(None), lists.owners, frame.count)
+                going, owners = going.for_items(lists.owners), owners[lists.owners]
+                self.bind(loop.target, lists.flat, going)
+                for test in loop.ifs:
+                    owners = owners[mask := self.condition(test, going)]
+                    if not (narrowed := going.where(mask)):
+                        return Lists.of_owners(Constant(None), owners, frame.count)
+                    going = narrowed
+            return Lists.of_owners(self.value(node.elt, going), owners, frame.count)
+        except Raised:
+            raise Obstacle("a record makes this comprehension raise") from None
+        finally:
+            if effects != self.reading.effects:
+                raise Obstacle("a comprehension that has effects has no column form")
+
+    def _GeneratorExp(self, node: ast.GeneratorExp, frame: Frame) -> Value:
+        """It is evaluated at once, which is right only if it is used at once."""
+        user = self.definition.parents.get(node)
+        is_argument = isinstance(user, ast.Call) and len(user.args) == 1 and self._takes_all(user.func, frame)
+        if not (is_argument or isinstance(user, ast.YieldFrom | ast.Return)):
+            raise no_column_form(node)
+        lists = self._ListComp(node, frame)
+        return lists if isinstance(user, ast.YieldFrom) else Iterators.over(lists)
+
+    def _takes_all(self, function: ast.expr, frame: Frame) -> bool:
+        name = pure.name_of(self.callee(function, frame))
+        return name not in pure.LAZY if name else isinstance(function, ast.Attribute) and function.attr == "join"
+
+    def callee(self, node: ast.expr, frame: Frame) -> Any:
+        """The global function that a call names, or UNKNOWN."""
+        is_shadowed = any(isinstance(each, ast.Name) and frame.get(each.id) for each in ast.walk(node))
+        return UNKNOWN if is_shadowed else self.definition.resolve(node)
+
+    def _Call(self, node: ast.Call, frame: Frame) -> Value:
+        holder: list[Value] = []
+        if isinstance(node.func, ast.Attribute):
+            owner = self.value(node.func.value, frame)
+            if isinstance(owner, Constant) and type(owner.value) not in PLAIN:
+                callee = self._attribute(owner, node.func.attr, frame)
+            else:
+                holder, callee = [owner], Constant(None)
+        else:
+            callee = self.value(node.func, frame)
+        function = callee.value if isinstance(callee, Constant) else None
+        name, helper = pure.name_of(function), self.reading.helpers.of(function)
+        if isinstance(node.func, ast.Attribute) and holder and node.func.attr in pure.METHODS:
+            name = f".{node.func.attr}"
+        if not (name or helper or function is isinstance):
+            raise no_column_form(node)
+        arguments, keywords = self.arguments(node, frame)
+        if helper:
+            return self.call_helper(helper, arguments, keywords, frame)
+        constants = {key: each.plain for key, each in keywords.items() if isinstance(each, Constant)}
+        if len(constants) < len(keywords):
+            raise Obstacle("a keyword argument here has no column form")
+        if not name:
+            return self._is_instance(arguments, frame)
+        if holder and not _has_method(holder[0], name[1:]):
+            raise Obstacle(f"a record has no method `{name[1:]}`")
+        return self.operate(name, holder + arguments, frame, function, constants)
+
+    def arguments(self, node: ast.Call, frame: Frame) -> tuple[list[Value], dict[str, Value]]:
+        if not all(each.arg for each in node.keywords):
+            raise no_column_form(node)
+        arguments = self._values(node.args, frame)
+        return arguments, {str(each.arg): self.value(each.value, frame) for each in node.keywords}
+
+    def _is_instance(self, arguments: list[Value], frame: Frame) -> Value:
+        kinds = getattr(arguments[-1], "value", None) if len(arguments) == 2 else None
+        if not all(type(kind) is type for kind in (kinds if type(kinds) is tuple else [kinds])):
+            raise Obstacle("this `isinstance` has no column form")
+        return self.operate("isinstance", arguments[:1], frame, lambda item: isinstance(item, kinds))  # type: ignore[arg-type]
+
+
+def _has_method(holder: Value, name: str) -> bool:
+    """Python looks for a method before it evaluates the arguments, so their errors would come second."""
+    if isinstance(holder, Objects):
+        return all(hasattr(kind, name) for kind in holder.without_unused().kinds)
+    if isinstance(holder, Stored) and (holder.column.null_count or holder.column.type.num_fields):
+        return all(hasattr(item, name) for item in holder.objects(len(holder.column)))
+    kind = {Text: str, Dict: dict, Tuple: tuple}.get(type(holder))
+    return hasattr(kind or holder.take(np.zeros(1, np.int64)).objects(1)[0], name)
+
+
+def _identical(left: Value, right: Value, count: int) -> Mask:
+    if not (isinstance(right, Constant) and any(right.value is each for each in (None, True, False))):
+        raise Obstacle("`is` has a column form only with None, True or False")
+    match left:
+        case Constant(value):
+            return np.full(count, value is right.value)
+        case Objects(items):
+            return left.by_row(np.fromiter(map(is_, items, repeat(right.value)), bool, len(items)))
+        case Stored() if right.value is None and left.column.null_count:
+            return ~left.present
+        case Stored():
+            return np.fromiter(map(is_, left.objects(count), repeat(right.value)), bool, count)
+        case Numbers(data) if left.kind is bool and right.value is not None:
+            return data == right.value  # type: ignore[no-any-return]
+    return np.zeros(count, bool)

@@ -1,0 +1,152 @@
+"""Whether a function's body does the same when one frame serves every record."""
+
+import ast
+from collections.abc import Iterable
+
+from redmr.compile.obstacle import Obstacle
+from redmr.compile.source import Definition, walk
+from redmr.compile.uses import assigned
+
+_REFUSED = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Delete, ast.Match, ast.TryStar)
+_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+# They have done with a generator or a lambda when they return, so it never sees the next record's variables.
+_USE_AT_ONCE = {"sum", "min", "max", "sorted", "any", "all", "list", "tuple", "set", "frozenset", "dict", "next"}
+_METHODS_THAT_DO = {"join", "sort", "extend", "update", "sub"}
+
+Bound = frozenset[str] | None  # the locals that surely have values; None where nothing can get to
+
+
+def check_inlinable(definition: Definition, parameters: set[str]) -> None:
+    if not definition.is_generator:
+        raise Obstacle("it returns its pairs, and so has no generator to remove")
+    for node in walk(definition.body):
+        if reason := _refusal(definition, node):
+            raise Obstacle(reason).at(node, definition.code.co_filename)
+    _Assignments(definition).block(definition.body, frozenset(parameters))
+
+
+def _refusal(definition: Definition, node: ast.AST) -> str | None:
+    parent = definition.parents.get(node)
+    match node:
+        case _ if isinstance(node, _REFUSED):
+            return f"it has a {type(node).__name__} statement"
+        case ast.YieldFrom():
+            return "it has a `yield from`"
+        case ast.Yield() if not isinstance(parent, ast.Expr):
+            return "it uses the result of a `yield`"
+        case ast.Return(value) if value and not (isinstance(value, ast.Constant) and value.value is None):
+            return "it returns a value"
+        case ast.Try(finalbody=[_, *_]):
+            return "it has a `finally`"
+        case ast.Try(body, handlers) if _yields(body) and not all(_names_errors(definition, each) for each in handlers):
+            return "an `except` around a `yield` could catch redmr's own errors"
+        case ast.With(body=body) if _yields(body):
+            return "it yields inside a `with`"
+        case ast.Lambda() | ast.GeneratorExp() if definition.code.co_cellvars:
+            call = definition.parents.get(parent) if isinstance(parent, ast.keyword) else parent
+            if not (isinstance(call, ast.Call) and _uses_at_once(definition, call)):
+                return "a lambda or a generator in it may outlive its record"
+    return None
+
+
+def _yields(statements: list[ast.stmt]) -> bool:
+    return any(isinstance(node, ast.Yield) for node in walk(statements))
+
+
+def _names_errors(definition: Definition, handler: ast.ExceptHandler) -> bool:
+    names = handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type or handler]
+    return all(isinstance(kind, type) and issubclass(kind, Exception) for kind in map(definition.resolve, names))
+
+
+def _uses_at_once(definition: Definition, call: ast.Call) -> bool:
+    if isinstance(call.func, ast.Attribute):
+        return call.func.attr in _METHODS_THAT_DO
+    found = definition.resolve(call.func)
+    return getattr(found, "__module__", "") == "builtins" and found.__name__ in _USE_AT_ONCE
+
+
+class _Assignments:
+    """Refuses a local that may be read before it is assigned: it would have the last record's value."""
+
+    def __init__(self, definition: Definition) -> None:
+        self._definition = definition
+
+    def block(self, statements: list[ast.stmt], bound: Bound) -> Bound:
+        for statement in statements:
+            bound = None if bound is None else self._statement(statement, bound)
+        return bound
+
+    def _statement(self, node: ast.stmt, bound: frozenset[str]) -> Bound:
+        # Python unbinds the name of an `except … as name`, which a loop or a handler may read afterwards.
+        lasting = bound - {each.name for each in ast.walk(node) if isinstance(each, ast.ExceptHandler)}
+        match node:
+            case ast.If(test, body, orelse):
+                bound = self._reads([test], bound)
+                return _in_all([self.block(body, bound), self.block(orelse, bound)])
+            case ast.For(target, source, body, orelse):
+                bound = self._reads([source], lasting)
+                self.block(body, self._reads([target], bound))
+                self.block(orelse, bound)
+                return bound
+            case ast.While(test, body, orelse):
+                bound = self._reads([test], lasting)
+                self.block(body, bound)
+                self.block(orelse, bound)
+                return bound
+            case ast.With(items, body):
+                self.block(body, self._reads(items, bound))
+                return lasting
+            case ast.Try(body, handlers, orelse):
+                return _in_all([self.block(body + orelse, bound), *(self._handler(each, lasting) for each in handlers)])
+            case ast.Import(names) | ast.ImportFrom(names=names):
+                return bound | {each.asname or each.name.partition(".")[0] for each in names}
+            case ast.Assign(targets, value):
+                return self._reads([value, *targets], bound)
+            case ast.AnnAssign(target, _, value):
+                return self._reads([value, target], bound) if value else bound
+            case ast.AugAssign(ast.Name(name) as target, _, value):
+                return self._reads([ast.copy_location(ast.Name(name, ast.Load()), target), value], bound)
+            case ast.Assert():  # its message is evaluated only if it fails
+                self._reads(ast.iter_child_nodes(node), bound)
+                return bound
+        bound = self._reads(ast.iter_child_nodes(node), bound)
+        return None if isinstance(node, ast.Return | ast.Raise | ast.Continue | ast.Break) else bound
+
+    def _handler(self, node: ast.ExceptHandler, bound: frozenset[str]) -> Bound:
+        names = {node.name} if node.name else set()
+        after = self.block(node.body, self._reads(filter(None, [node.type]), bound) | names)
+        return None if after is None else after - names
+
+    def _reads(self, nodes: Iterable[ast.AST], bound: frozenset[str]) -> frozenset[str]:
+        for node in nodes:
+            match node:
+                case ast.Name(name, ast.Store()):
+                    bound |= {name}
+                case ast.Name(name) if name in self._definition.locals and name not in bound:
+                    raise Obstacle(f"`{name}` may be read before it is assigned").at(
+                        node, self._definition.code.co_filename
+                    )
+                case ast.NamedExpr(target, value):
+                    bound = self._reads([value, target], bound)
+                case ast.BoolOp(_, [first, *rest]) | ast.Compare(first, [_, _, *_], rest):
+                    self._reads(rest, bound := self._reads([first], bound))
+                case ast.IfExp(test, body, orelse):
+                    bound = self._reads([test], bound)
+                    bound = self._reads([body], bound) & self._reads([orelse], bound)
+                case ast.Dict(keys, values):
+                    bound = self._reads((part for pair in zip(keys, values) for part in pair if part), bound)
+                case ast.Lambda(arguments, body):
+                    names = {each.arg for each in ast.walk(arguments) if isinstance(each, ast.arg)}
+                    self._reads([body], self._reads([arguments], bound) | names)
+                case _ if isinstance(node, _COMPREHENSIONS):
+                    self._reads([node.generators[0].iter], bound)
+                    own = assigned([ast.Expr(each.target) for each in node.generators])
+                    self._reads([*node.generators, *ast.iter_child_nodes(node)], bound | own)
+                case _:
+                    bound = self._reads(ast.iter_child_nodes(node), bound)
+        return bound
+
+
+def _in_all(branches: list[Bound]) -> Bound:
+    reached = [each for each in branches if each is not None]
+    return frozenset.intersection(*reached) if reached else None

@@ -1,0 +1,70 @@
+"""The records that have reached some point of a function, and their variables."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+
+import numpy as np
+
+from redmr.columns.arrays import Indexes
+from redmr.compile.obstacle import Obstacle
+from redmr.compile.values.base import Mask, Value
+from redmr.compile.values.merging import merge
+
+
+class Frame:
+    """`rows` number its records, in order, within their scope: the block, or the items of a loop.
+
+    A variable that it has not assigned comes from the frame that it was made from, when it is first read.
+    """
+
+    def __init__(self, rows: Indexes, inherit: Callable[[str], Value | None] = lambda name: None) -> None:
+        self.rows, self.count, self._inherit = rows, len(rows), inherit
+        self._variables: dict[str, Value | Callable[[], Value] | None] = {}
+
+    def get(self, name: str) -> Value | None:
+        found = self._variables[name] if name in self._variables else self._inherit(name)
+        self._variables[name] = value = found() if callable(found) else found
+        return value
+
+    def set(self, name: str, value: Value) -> None:
+        self._variables[name] = value
+
+    def forbid(self, names: Iterable[str], reason: str) -> None:
+        for name in names:
+            self._variables[name] = partial(_refuse, f"`{name}` {reason}")
+
+    def where(self, mask: Mask) -> "Frame | None":
+        """Itself if every row is wanted, and None if no row is."""
+        places = np.flatnonzero(mask)
+        return self if len(places) == self.count else self._at(places) if len(places) else None
+
+    def _at(self, places: Indexes) -> "Frame":
+        def inherit(name: str) -> Value | None:
+            value = self.get(name)
+            return value if value is None or len(places) == self.count else value.take(places)
+
+        return Frame(self.rows[places], inherit)
+
+    def for_items(self, owners: Indexes) -> "Frame":
+        """The first frame of a loop's scope. `owners` has the place here of each item's record."""
+        return Frame(np.arange(len(owners)), lambda name: (value := self.get(name)) and value.spread(owners))
+
+    def rejoin(self, branches: Iterable["Frame | None"], assigned: Iterable[str]) -> "Frame | None":
+        """One frame for what is left of the frames that this one was divided into."""
+        alive = [branch for branch in branches if branch]
+        if len(alive) < 2:
+            return alive[0] if alive else None
+        rows = np.concatenate([branch.rows for branch in alive])
+        order = np.argsort(rows, kind="stable")
+        joined = self._at(np.arange(self.count) if len(rows) == self.count else np.searchsorted(self.rows, rows[order]))
+
+        def merged(name: str) -> Value:
+            values = [branch.get(name) or _refuse(f"`{name}` may have no value") for branch in alive]
+            return merge(values, [branch.count for branch in alive], order)
+
+        joined._variables.update((name, partial(merged, name)) for name in assigned)
+        return joined
+
+
+def _refuse(reason: str) -> Value:
+    raise Obstacle(reason)

@@ -1,0 +1,183 @@
+"""Applying an operation to values: in its column form if that is exact, and otherwise by Python's own function."""
+
+import operator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from redmr.columns.arrays import Indexes
+from redmr.compile.obstacle import Obstacle
+from redmr.compile.operations import arithmetic, containers, pure, strings, table  # noqa: F401 (they fill the table)
+from redmr.compile.values.arrow import typed
+from redmr.compile.values.base import (
+    CONTAINERS,
+    MOST_ITEMS,
+    PLAIN,
+    Constant,
+    Dict,
+    Objects,
+    Tuple,
+    Value,
+    limit_size,
+)
+from redmr.compile.values.lists import Iterators, Lists
+from redmr.compile.values.numbers import Numbers
+from redmr.compile.values.text import Text
+
+_BY_IDENTITY_TOO = {"within", "eq", "ne", "lt", "le", "gt", "ge", "list_of", "set_of", ".count", ".index"}
+_PADDING = {".zfill", ".ljust", ".rjust", ".center"}
+_COPYING = {"add", "concat", "mod", "mul", ".format", ".join", ".replace", ".sub", "re.sub"}
+_SIZED = CONTAINERS | {str, bytes, tuple, frozenset}
+
+
+class Raised(Exception):
+    """Python would raise for some rows."""
+
+    def __init__(self, rows: dict[type, Indexes]) -> None:
+        self.rows = rows
+
+
+def apply(
+    name: str, function: Callable[..., Any] | None, operands: Sequence[Value], count: int, keywords: dict[str, Any]
+) -> Value:
+    """`function` is None for an operator, a method or an attribute."""
+    if name in pure.ITERATING and (len(operands) == 1 or name in ("zip", "enumerate", ".join", "sum")):
+        operands = [each.read() if isinstance(each, Iterators) else each for each in operands]
+    if name in pure.LAZY:
+        operands = [as_lists(each, count) for each in operands]
+    varying = [each for each in operands if not isinstance(each, Constant)]
+    has_form = name == "concat" or table.has_forms(name)
+    if has_form and varying and not keywords and not (len(varying) == 1 and _is_coded(varying[0])):
+        # Text that is in Python already is no faster in a buffer, unless it is to meet other text there.
+        with_text = not all(isinstance(each, Objects) and each.codes is None for each in varying)
+        given = [
+            typed(each, count) if isinstance(each, Objects) and (with_text or str not in each.kinds) else each
+            for each in operands
+        ]
+        if found := _column_form(name, given):
+            return found
+    _refuse_growth(name, operands, count)
+    function = function or _in_python(name, operands[0] if operands else Constant(None))
+    return _by_python(name, partial(function, **keywords) if keywords else function, operands, count)
+
+
+def _column_form(name: str, operands: list[Value]) -> Value | None:
+    if name != "concat":
+        return table.apply_form(name, operands)
+    try:
+        return strings.joined(operands)
+    except table.Inexact:
+        return None
+
+
+def _is_coded(value: Value) -> bool:
+    return isinstance(value, Objects) and value.codes is not None and not value.kinds <= {int, float}
+
+
+def _in_python(name: str, first: Value) -> Callable[..., Any]:
+    if name.startswith("@"):
+        return operator.attrgetter(name[1:])
+    if not name.startswith("."):
+        return pure.OPERATORS[name]
+    kinds = {str} if isinstance(first, Text) else first.kinds if isinstance(first, Objects) else set()
+    kinds = {type(first.plain)} if isinstance(first, Constant) else kinds
+    if len(kinds) == 1 and (method := getattr(next(iter(kinds)), name[1:], None)):
+        return method  # type: ignore[no-any-return]
+    return lambda item, *arguments, **keywords: getattr(item, name[1:])(*arguments, **keywords)
+
+
+def _refuse_growth(name: str, operands: Sequence[Value], count: int) -> None:
+    """What is small for one record may be too large for a block of them."""
+    constants = [each.value for each in operands if isinstance(each, Constant)]
+    if name in _COPYING:
+        limit_size(count * sum(len(each) for each in constants if type(each) in _SIZED))
+    repeats = name == "mul" and any(map(_may_be_sized, operands))
+    if repeats or name == "pow" or name in _PADDING:
+        amounts = [each for each in operands if not _may_be_sized(each)] if repeats else operands[1:2]
+        if not all(
+            isinstance(each, Constant) and type(each.value) in (int, float) and abs(each.value) <= 32
+            for each in amounts
+        ):
+            raise Obstacle("its result may be too large to hold for a whole block")
+
+
+def _may_be_sized(value: Value) -> bool:
+    if isinstance(value, Constant):
+        return type(value.value) in _SIZED
+    return bool(value.kinds & _SIZED) if isinstance(value, Objects) else not isinstance(value, Numbers)
+
+
+def _by_python(name: str, function: Callable[..., Any], operands: Sequence[Value], count: int) -> Value:
+    """Once if every operand is constant; once for each distinct item if that is quick to tell; else for each row."""
+    varying = [each for each in operands if not isinstance(each, Constant)]
+    codes, calls = None, count if varying else 1
+    if len(varying) == 1:
+        (only,) = varying
+        if name.startswith(pure.SLOW) and isinstance(only, Objects) and only.codes is None:
+            only = typed(only, count)
+        if coded := only.coded(count):
+            coded = coded.without_unused()
+            codes, calls = coded.codes, len(coded.items)
+            operands = [each if isinstance(each, Constant) else Objects(coded.items) for each in operands]
+    if name in _BY_IDENTITY_TOO and any(_holds_nan(each, calls, name) for each in operands):
+        raise Obstacle("a NaN in a container equals only itself")
+    arguments = [each.objects(calls) for each in operands]
+    if name == "within":
+        function, arguments = operator.contains, arguments[::-1]
+    try:
+        results = Objects.of(map(function, *arguments) if arguments else [function()], calls, codes)
+    except Exception:
+        raise Raised(_failing_rows(function, arguments, codes, count)) from None
+    if not results.kinds <= PLAIN:
+        raise Obstacle(f"the result of `{name.lstrip('.@')}` has no column form")
+    return results if varying else Constant(results.items[0])
+
+
+def _holds_nan(value: Value, count: int, name: str) -> bool:
+    """A container finds an item by identity first, and a value's objects are made anew each time."""
+    if isinstance(value, Tuple | Dict | Lists) or name in ("list_of", "set_of"):
+        return _has_nan(value.objects(count))
+    return False
+
+
+def _has_nan(items: Iterable[Any]) -> bool:
+    return any(
+        _has_nan(item.values() if type(item) is dict else item) if type(item) in (tuple, list, dict) else item != item
+        for item in items
+    )
+
+
+def _failing_rows(function: Any, arguments: list[list[Any]], codes: Indexes | None, count: int) -> dict[type, Indexes]:
+    failing: defaultdict[type, list[int]] = defaultdict(list)
+    for number, each in enumerate(zip(*arguments) if arguments else [()]):
+        try:
+            function(*each)
+        except Exception as error:
+            failing[type(error)].append(number)
+    if codes is None and not (arguments and len(arguments[0]) == count):
+        codes = np.zeros(count, np.int64)
+    return {
+        kind: np.array(numbers) if codes is None else np.flatnonzero(np.isin(codes, numbers))
+        for kind, numbers in failing.items()
+    }
+
+
+def as_lists(value: Value, count: int) -> Lists:
+    """What a loop over the value would give."""
+    if isinstance(value, Iterators):
+        return value.read()
+    if isinstance(value, Lists):
+        return value
+    rows = value.objects(count)
+    if not set(map(type, rows)) <= _SIZED:
+        raise Obstacle("a record gives this loop nothing that it can go over")
+    sizes = np.fromiter(map(len, rows), np.int64, count)
+    limit_size(total := int(sizes.sum()), MOST_ITEMS)
+    items = Objects.of(chain.from_iterable(rows), total)
+    if not items.kinds <= PLAIN:
+        raise Obstacle("the items of this loop have no column form")
+    return Lists.of_sizes(items, sizes)

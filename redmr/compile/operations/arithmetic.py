@@ -1,0 +1,200 @@
+"""Column forms for numbers and dates."""
+
+import decimal
+import math
+import operator
+from dataclasses import replace
+from datetime import date, datetime
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from redmr.columns import arrays
+from redmr.compile.operations.table import form, guard
+from redmr.compile.values.base import Value
+from redmr.compile.values.numbers import LIMIT, TIME_UNITS, Numbers, bools, ints
+from redmr.compile.values.text import Text
+
+COMPARISONS = "eq ne lt le gt ge"
+
+_WHOLE = {int, bool}
+_SCALED = {int, bool, Decimal}
+_EXACT_IN_FLOAT = 2**53
+_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
+_DAY = 86_400_000_000  # microseconds
+_TIME_PARTS = {"@hour": (3_600_000_000, 24), "@minute": (60_000_000, 60), "@second": (1_000_000, 60)}
+
+
+def guard_decimal_context() -> None:
+    """Any 64-bit count is then kept whole, and a sum of zero has no sign."""
+    context = decimal.getcontext()
+    guard(context.prec >= 19 and context.rounding != decimal.ROUND_FLOOR and context.Emin < -40 < 40 < context.Emax)
+    guard(not context.traps[decimal.FloatOperation])
+
+
+def rescaled(number: Numbers, scale: int) -> NDArray[np.int64]:
+    factor = 10 ** (scale - number.scale)
+    guard(factor == 1 or max(number.magnitude, 1) * factor <= LIMIT)
+    data = number.data.astype(np.int64, copy=False)
+    return data if factor == 1 else data * factor
+
+
+def _scaled_kind(left: Numbers, right: Numbers) -> type:
+    guard({left.kind, right.kind} <= _SCALED)
+    if Decimal not in (left.kind, right.kind):
+        return int
+    guard_decimal_context()
+    return Decimal
+
+
+@form("add sub", Numbers, Numbers)
+def _add_exactly(name: str, left: Numbers, right: Numbers) -> Value:
+    kind, scale = _scaled_kind(left, right), max(left.scale, right.scale)
+    guard(sum(each.magnitude * 10 ** (scale - each.scale) for each in (left, right)) <= LIMIT)
+    return Numbers(getattr(operator, name)(rescaled(left, scale), rescaled(right, scale)), kind, scale)
+
+
+@form("mul", Numbers, Numbers)
+def _multiply_exactly(left: Numbers, right: Numbers) -> Value:
+    kind, scale = _scaled_kind(left, right), left.scale + right.scale
+    guard(left.magnitude * right.magnitude <= LIMIT and scale <= 18)
+    product = rescaled(left, left.scale) * right.data
+    if kind is Decimal and min(left.least, right.least) < 0:  # a Decimal has a negative zero
+        guard(not ((product == 0) & ((left.data < 0) | (right.data < 0))).any())
+    return Numbers(product, kind, scale)
+
+
+@form("floordiv mod", Numbers, Numbers)
+def _divide_ints(name: str, left: Numbers, right: Numbers) -> Value:
+    guard({left.kind, right.kind} <= _WHOLE and right.data.all() and left.magnitude <= LIMIT)
+    return ints(getattr(operator, name)(rescaled(left, 0), rescaled(right, 0)))
+
+
+@form("and_ or_ xor", Numbers, Numbers)
+def _bitwise(name: str, left: Numbers, right: Numbers) -> Value:
+    guard(left.kind is right.kind and left.kind in _WHOLE)
+    return Numbers(getattr(operator, name)(left.data, right.data), left.kind)
+
+
+@form("add sub mul truediv floordiv mod", Numbers, Numbers)
+def _in_floats(name: str, left: Numbers, right: Numbers) -> Value:
+    kinds = {left.kind, right.kind}
+    guard(kinds <= {int, bool, float})
+    if float not in kinds:  # Python divides ints exactly, and only then rounds
+        guard(name == "truediv" and max(left.magnitude, right.magnitude) <= _EXACT_IN_FLOAT)
+    guard(name in ("add", "sub", "mul") or right.data.all())
+    with np.errstate(all="ignore"):
+        return floats(getattr(operator, name)(*(each.data.astype(float, copy=False) for each in (left, right))))
+
+
+def floats(data: NDArray[np.float64]) -> Numbers:
+    guard(not np.isnan(data).any())  # whose sign and bits NumPy may choose otherwise
+    return Numbers(data, float)
+
+
+@form(COMPARISONS, Numbers, (int, float, Decimal))
+def _compare_with_constant(name: str, left: Numbers, right: Any) -> Value:
+    """Python compares exactly, so Decimal("0.05") is less than the float 0.05."""
+    guard(left.kind in (int, Decimal) and (type(right) is int or Decimal(str(right)).is_finite()))
+    guard(type(right) is not Decimal or abs(right.adjusted()) < 100)
+    guard_decimal_context()
+    exact = Fraction(right) * 10**left.scale
+    guard(abs(exact) < LIMIT)
+    if exact.denominator != 1 and name in ("eq", "ne"):
+        return bools(np.full(len(left.data), name == "ne"))
+    return bools(getattr(operator, name)(left.data, math.ceil(exact) if name in ("lt", "ge") else math.floor(exact)))
+
+
+@form(COMPARISONS, (int, float, Decimal), Numbers)
+def _compare_constant(name: str, left: Any, right: Numbers) -> Value:
+    return _compare_with_constant(_MIRRORED[name], right, left)
+
+
+@form(COMPARISONS, Numbers, Numbers)
+def _compare(name: str, left: Numbers, right: Numbers) -> Value:
+    kinds, compare = {left.kind, right.kind}, getattr(operator, name)
+    if kinds <= _SCALED:
+        return bools(compare(*(rescaled(each, max(left.scale, right.scale)) for each in (left, right))))
+    if len(kinds) > 1:
+        guard(kinds <= {int, bool, float} and (right if left.kind is float else left).magnitude <= _EXACT_IN_FLOAT)
+    return bools(compare(left.data, right.data))
+
+
+@form("within", Numbers, (tuple, list, set, frozenset))
+def _among(number: Numbers, choices: Any) -> Value:
+    guard(number.kind is int and len(choices) < 1000)
+    guard(all(type(choice) is int and abs(choice) <= LIMIT for choice in choices))
+    return bools(np.isin(number.data, np.fromiter(choices, np.int64)))
+
+
+@form("neg abs", Numbers)
+def _change_sign(name: str, number: Numbers) -> Value:
+    if number.kind is float:
+        return floats(getattr(operator, name)(number.data))
+    guard(_scaled_kind(number, number) is number.kind and number.magnitude <= LIMIT)
+    return replace(number, data=getattr(operator, name)(number.data))
+
+
+@form("min max", Numbers, Numbers)
+def _choose(name: str, first: Numbers, second: Numbers) -> Value:
+    guard((first.kind, first.scale) == (second.kind, second.scale))
+    is_second = second.data < first.data if name == "min" else second.data > first.data
+    return replace(first, data=np.where(is_second, second.data, first.data))
+
+
+@form("int round math.floor math.ceil", Numbers)
+def _to_int(name: str, number: Numbers) -> Value:
+    if number.kind in _WHOLE:
+        return ints(number.data)
+    guard(number.kind is float and (np.abs(number.data) < 2.0**62).all())
+    return ints({"int": np.trunc, "round": np.rint, "math.floor": np.floor, "math.ceil": np.ceil}[name](number.data))
+
+
+@form("float", Numbers)
+def _to_float(number: Numbers) -> Value:
+    guard(number.kind not in TIME_UNITS and (number.kind is not Decimal or number.magnitude <= _EXACT_IN_FLOAT))
+    return Numbers(number.data / 10.0**number.scale if number.scale else number.data.astype(float), float)
+
+
+@form("str format", Numbers)
+def _to_text(name: str, number: Numbers) -> Value:
+    guard(number.kind is int)
+    return Text.of(arrays.from_numbers(number.data).cast(arrays.STRING))
+
+
+def _days(time: Numbers) -> NDArray[np.int64]:
+    guard(time.kind in TIME_UNITS)
+    return time.data if time.kind is date else time.data // _DAY
+
+
+@form("@year @month @day", Numbers)
+def _date_part(name: str, time: Numbers) -> Value:
+    days = _days(time)
+    first = int(days.min())
+    guard(days.max() - first < 4 * len(days) + 1000)
+    every = np.arange(first, days.max() + 1).view("datetime64[D]")  # a calendar is slow, so each day is done once
+    months = every.astype("datetime64[M]")
+    if name == "@day":
+        return ints((every - months).astype(np.int64)[days - first] + 1)
+    years, month = np.divmod(months.astype(np.int64), 12)
+    return ints((years + 1970 if name == "@year" else month + 1)[days - first])
+
+
+@form("@hour @minute @second", Numbers)
+def _time_part(name: str, time: Numbers) -> Value:
+    guard(time.kind is datetime)
+    return ints(time.data // _TIME_PARTS[name][0] % _TIME_PARTS[name][1])
+
+
+@form(".weekday .isoweekday", Numbers)
+def _weekday(name: str, time: Numbers) -> Value:
+    return ints((_days(time) + 3) % 7 + (name == ".isoweekday"))  # 1970 began on a Thursday
+
+
+@form(".date", Numbers)
+def _date(time: Numbers) -> Value:
+    guard(time.kind is datetime)
+    return Numbers(_days(time), date)

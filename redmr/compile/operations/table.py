@@ -1,0 +1,62 @@
+"""The table of column forms. An entry names an operation and the kinds of its operands, and states its guards."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from redmr.compile.values.base import Constant, Value
+from redmr.compile.values.numbers import Numbers
+
+F = TypeVar("F", bound=Callable[..., Value])
+
+_TABLE: defaultdict[str, list[tuple[tuple[Any, ...], Callable[..., Value], bool]]] = defaultdict(list)
+_MISMATCH = object()
+
+
+class Inexact(Exception):
+    """For these operands, this form might not give Python's answer."""
+
+
+def guard(condition: object) -> None:
+    if not condition:
+        raise Inexact
+
+
+def form(names: str, *operands: Any) -> Callable[[F], F]:
+    """Add a function to the table. An operand is a class of Value, or a Python type for a constant, which is unwrapped.
+
+    Methods start with a dot, and attributes with `@`. With several names, the function takes the name first.
+    """
+
+    def add(function: F) -> F:
+        for name in names.split():
+            _TABLE[name].append((operands, function, " " in names))
+        return function
+
+    return add
+
+
+def has_forms(name: str) -> bool:
+    return name in _TABLE
+
+
+def apply_form(name: str, given: Sequence[Value]) -> Value | None:
+    """None if no entry fits, or every guard fails."""
+    for operands, function, takes_name in _TABLE.get(name, ()):
+        if len(operands) == len(given):
+            arguments = list(map(_argument, operands, given))
+            if not any(each is _MISMATCH for each in arguments):
+                try:
+                    return function(name, *arguments) if takes_name else function(*arguments)
+                except Inexact:
+                    continue
+    return None
+
+
+def _argument(wanted: Any, given: Value) -> Any:
+    if isinstance(wanted, type) and issubclass(wanted, Value):
+        if wanted is Numbers and isinstance(given, Constant):
+            return Numbers.of_constant(given.value) or _MISMATCH
+        return given if isinstance(given, wanted) else _MISMATCH
+    kinds = wanted if isinstance(wanted, tuple) else (wanted,)
+    return given.value if isinstance(given, Constant) and type(given.value) in kinds else _MISMATCH

@@ -1,0 +1,195 @@
+"""A function's syntax tree, checked to be the source of the code that would run."""
+
+import __future__
+
+import ast
+import builtins
+import inspect
+import linecache
+import sys
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+from redmr.compile.obstacle import Obstacle
+
+UNKNOWN: Any = object()
+
+_SEE_THE_FRAME = {"breakpoint", "set_trace", "locals", "vars", "dir", "globals", "eval", "exec"}
+_SEE_THE_FRAME |= {"_getframe", "currentframe", "f_locals", "setattr", "__dict__"}
+_FUTURE_FLAGS = __future__.annotations.compiler_flag
+
+
+@dataclass(frozen=True, eq=False)
+class Definition:
+    function: FunctionType
+    body: list[ast.stmt]  # a lambda's is one `return`
+    reassigned: frozenset[str]  # the names that any code in its file declares `global` or `nonlocal`
+
+    @property
+    def code(self) -> CodeType:
+        return self.function.__code__
+
+    @property
+    def is_generator(self) -> bool:
+        return bool(self.code.co_flags & inspect.CO_GENERATOR)
+
+    @cached_property
+    def locals(self) -> frozenset[str]:
+        return frozenset((*self.code.co_varnames, *self.code.co_cellvars))
+
+    @cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.function, follow_wrapped=False)
+
+    @cached_property
+    def parents(self) -> dict[ast.AST, ast.AST]:
+        return {child: node for node in walk(self.body) for child in ast.iter_child_nodes(node)}
+
+    def outside(self, name: str) -> Any:
+        """The value of a name that is not local, or UNKNOWN if it has none or may change."""
+        if name in self.reassigned or name in self.locals:
+            return UNKNOWN
+        if name in self.code.co_freevars:
+            try:
+                return (self.function.__closure__ or ())[self.code.co_freevars.index(name)].cell_contents
+            except ValueError:
+                return UNKNOWN
+        return self.function.__globals__.get(name, vars(builtins).get(name, UNKNOWN))
+
+    def resolve(self, node: ast.AST) -> Any:
+        """What a name such as `helper` or `module.helper` stands for, or UNKNOWN."""
+        if isinstance(node, ast.Attribute):
+            return attribute_of(self.resolve(node.value), node.attr)
+        return self.outside(node.id) if isinstance(node, ast.Name) else UNKNOWN
+
+
+def attribute_of(holder: Any, name: str) -> Any:
+    """Of a module or of one of Python's own classes, where looking runs none of the user's code."""
+    if type(holder) is ModuleType:
+        return vars(holder).get(name, UNKNOWN)
+    return getattr(holder, name, UNKNOWN) if type(holder) is type and is_library(holder) else UNKNOWN
+
+
+def is_library(thing: Any) -> bool:
+    """Whether a module, a class or a function is Python's, redmr's or an installed package's."""
+    name = thing.__name__ if type(thing) is ModuleType else getattr(thing, "__module__", None) or ""
+    top = name.partition(".")[0]
+    file = getattr(sys.modules.get(name), "__file__", None) or ""
+    return top in sys.stdlib_module_names or top == "redmr" or (name != "__main__" and "-packages/" in file)
+
+
+def walk(nodes: list[ast.stmt]) -> Iterator[ast.AST]:
+    return (each for node in nodes for each in ast.walk(node))
+
+
+def define(function: Any) -> Definition:
+    """Raises an Obstacle if the function must be called as it is."""
+    if type(function) is not FunctionType:
+        raise Obstacle("it is not a plain function")
+    code = function.__code__
+    if hasattr(function, "__wrapped__"):
+        raise Obstacle("it has a decorator")
+    if code.co_flags & (
+        inspect.CO_VARARGS | inspect.CO_VARKEYWORDS | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+    ):
+        raise Obstacle("it takes *args or **kwargs, or is async", code.co_firstlineno, code.co_filename)
+    source = "".join(linecache.getlines(code.co_filename, function.__globals__))
+    if not (found := _find(source, code)):
+        raise Obstacle("its source cannot be found")
+    for node in walk(found[0]):
+        name = getattr(node, "id", None) or getattr(node, "attr", "")
+        is_builtin = isinstance(node, ast.Name) and name not in code.co_varnames
+        is_mangled = name.startswith("__") and not name.endswith("__")
+        if is_mangled or (name in _SEE_THE_FRAME and (is_builtin or not hasattr(builtins, name))):
+            raise Obstacle(f"it uses `{name}`").at(node, code.co_filename)
+    return Definition(function, *found)
+
+
+def _find(source: str, code: CodeType) -> tuple[list[ast.stmt], frozenset[str]] | None:
+    if not (tree := _parse(source)):
+        return None
+    for statement in tree.body:
+        found = [node for node in ast.walk(statement) if _could_be(node, code)]
+        # A notebook compiles each statement of a cell by itself, and that can give other code.
+        if found and any(code in _compiled(unit, code.co_flags) for unit in ((statement,), tuple(tree.body))):
+            return _body(found[-1]), _reassigned(tree)
+    return None
+
+
+def _could_be(node: ast.AST, code: CodeType) -> bool:
+    if isinstance(node, ast.FunctionDef):
+        first = min([node.lineno, *(each.lineno for each in node.decorator_list)])
+        return (node.name, first) == (code.co_name, code.co_firstlineno)
+    if not (isinstance(node, ast.Lambda) and ("<lambda>", node.lineno) == (code.co_name, code.co_firstlineno)):
+        return False
+    # One line may have several lambdas. A lambda's code spans its body, and not just a part of it.
+    body = node.body
+    return (body.lineno, body.end_lineno, body.col_offset, body.end_col_offset) in set(code.co_positions())
+
+
+def _body(node: Any) -> list[ast.stmt]:
+    return [ast.copy_location(ast.Return(node.body), node.body)] if isinstance(node, ast.Lambda) else list(node.body)
+
+
+@lru_cache(64)
+def _parse(source: str) -> ast.Module | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(source)
+    except (SyntaxError, ValueError):
+        return None
+
+
+@lru_cache(64)
+def _reassigned(tree: ast.Module) -> frozenset[str]:
+    return frozenset(
+        name for node in ast.walk(tree) if isinstance(node, ast.Global | ast.Nonlocal) for name in node.names
+    )
+
+
+@lru_cache(64)
+def _compiled(statements: tuple[ast.stmt, ...], flags: int) -> list[CodeType]:
+    try:
+        return list(codes_in(compile_quietly(ast.Module(list(statements), []), "", flags)))
+    except SyntaxError:
+        return []
+
+
+def compile_quietly(module: ast.Module, file: str, flags: int) -> CodeType:
+    """Python has shown the source's warnings already."""
+    with warnings.catch_warnings(action="ignore"):
+        return compile(module, file, "exec", flags & _FUTURE_FLAGS, dont_inherit=True)  # type: ignore[no-any-return]
+
+
+def codes_in(code: CodeType) -> Iterator[CodeType]:
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield constant
+            yield from codes_in(constant)
+
+
+class Definitions:
+    """The job's own helpers, each looked up once."""
+
+    def __init__(self) -> None:
+        self._known: dict[FunctionType, Definition | None] = {}
+
+    def of(self, function: Any) -> Definition | None:
+        if type(function) is not FunctionType:
+            return None
+        if function not in self._known:
+            try:
+                self._known[function] = None if is_library(function) else define(function)
+            except Obstacle:
+                self._known[function] = None
+        return self._known[function]
+
+
+def is_watched() -> bool:
+    """Whether a debugger, a profiler or a coverage tool is looking at this thread."""
+    monitoring = getattr(sys, "monitoring", None)
+    return bool(sys.gettrace() or sys.getprofile() or (monitoring and any(map(monitoring.get_tool, range(6)))))

@@ -1,0 +1,294 @@
+"""Running a function's statements for a whole block of records. Nothing takes effect until all of it has run."""
+
+import ast
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from redmr import task
+from redmr.columns.arrays import Indexes
+from redmr.compile.expressions import Expressions
+from redmr.compile.frame import Frame
+from redmr.compile.obstacle import Obstacle, no_column_form
+from redmr.compile.operations.apply import Raised, as_lists
+from redmr.compile.source import Definition, walk
+from redmr.compile.uses import assigned
+from redmr.compile.values.arrow import unpacked
+from redmr.compile.values.base import SCALARS, Constant, Objects, Tuple, Value
+from redmr.compile.values.lists import Lists
+from redmr.compile.values.merging import Gathered
+from redmr.compile.values.numbers import Numbers
+from redmr.compile.values.text import Text
+
+T = TypeVar("T")
+
+_DEEPEST_CALL = 8
+
+
+@dataclass
+class Scope:
+    """What the rows of a block, or of a loop over its records' items, have done."""
+
+    pairs: Gathered = field(default_factory=Gathered)
+    counted: list[Indexes] = field(default_factory=list)
+    counts: Counter[str] = field(default_factory=Counter)  # a loop shares its block's
+    totals: dict[str, Gathered] = field(default_factory=dict)  # what a loop adds to each variable that it only adds to
+
+
+@dataclass
+class Statements(Expressions):
+    scope: Scope = field(default_factory=Scope)
+    returned: Gathered | None = None  # None inside a loop
+    left_over: list[tuple[Indexes, Obstacle]] | None = None  # in the outermost function: the rows that need Python
+    raising: list[tuple[type, Frame]] | None = None  # inside a `try`: the rows that are on their way to a handler
+    depth: int = 0
+
+    def block(self, nodes: list[ast.stmt], frame: Frame | None) -> Frame | None:
+        """Returns the rows that get to its end."""
+        for node in nodes:
+            if not frame:
+                break
+            try:
+                if not (method := getattr(self, f"_{type(node).__name__}", None)):
+                    raise no_column_form(node)
+                frame = method(node, frame)
+            except Obstacle as obstacle:
+                obstacle.at(node, self.definition.code.co_filename)
+                if self.left_over is None:
+                    raise
+                assert frame
+                self.left_over.append((frame.rows, obstacle))
+                return None
+        return frame
+
+    def _attempt(self, frame: Frame, action: Callable[[Frame], T]) -> tuple[Frame, T] | None:
+        """Do something for the rows for which it does not raise. The others are set aside for a handler."""
+        effects, going = self.reading.effects, frame
+        while True:
+            self.statement_frame = going
+            try:
+                return going, action(going)
+            except Raised as raised:
+                if self.raising is None and self.depth and self.returned:
+                    raise  # the helper's caller may catch it
+                if self.raising is None or effects != self.reading.effects or not raised.rows:
+                    raise Obstacle("a record makes it raise") from None
+                masks = {kind: np.isin(going.rows, rows) for kind, rows in raised.rows.items()}
+            self.raising += [(kind, part) for kind, mask in masks.items() if (part := going.where(mask))]
+            if not (rest := going.where(~np.logical_or.reduce(list(masks.values())))):
+                return None
+            going = rest
+
+    def _simply(self, frame: Frame, action: Callable[[Frame], Any]) -> Frame | None:
+        return done[0] if (done := self._attempt(frame, action)) else None
+
+    def _Pass(self, node: ast.Pass, frame: Frame) -> Frame:
+        return frame
+
+    def _Continue(self, node: ast.Continue, frame: Frame) -> None:
+        return None
+
+    def _Assign(self, node: ast.Assign, frame: Frame) -> Frame | None:
+        if len(node.targets) > 1 and not all(isinstance(target, ast.Name) for target in node.targets):
+            raise no_column_form(node)
+
+        def assign(going: Frame) -> None:
+            value = self.value(node.value, going)
+            for target in node.targets:
+                self.bind(target, value, going)
+
+        return self._simply(frame, assign)
+
+    def _AnnAssign(self, node: ast.AnnAssign, frame: Frame) -> Frame | None:
+        return self._Assign(ast.Assign([node.target], node.value), frame) if node.value else frame
+
+    def _AugAssign(self, node: ast.AugAssign, frame: Frame) -> Frame | None:
+        if not isinstance(node.target, ast.Name):
+            raise Obstacle("this assignment has no column form")
+        name = node.target.id
+
+        def update(going: Frame) -> None:
+            if name in self.scope.totals and self.returned is None:
+                self.scope.totals[name].add(going.rows, self.value(node.value, going))
+            else:
+                before = _immutable(self.value(ast.Name(name, ast.Load()), going))
+                going.set(name, self.operator(node.op, [before, self.value(node.value, going)], going))
+
+        return self._simply(frame, update)
+
+    def _If(self, node: ast.If, frame: Frame) -> Frame | None:
+        if not (done := self._attempt(frame, lambda going: self.condition(node.test, going))):
+            return None
+        frame, mask = done
+        branches = (node.body, frame.where(mask)), (node.orelse, frame.where(~mask))
+        return frame.rejoin([self.block(*branch) for branch in branches], assigned(node.body + node.orelse))
+
+    def _Assert(self, node: ast.Assert, frame: Frame) -> Frame | None:
+        def check(going: Frame) -> None:
+            if not self.condition(node.test, going).all():
+                raise Obstacle("a record fails this `assert`")
+
+        return self._simply(frame, check) if __debug__ else frame
+
+    def _Try(self, node: ast.Try, frame: Frame) -> Frame | None:
+        if node.finalbody:
+            raise Obstacle("`finally` has no column form")
+        inner = replace(self, raising=[])
+        ends = [self.block(node.orelse, inner.block(node.body, frame))]
+        for kind, part in inner.raising or ():
+            handler = next((each for each in node.handlers if self._catches(each, kind, part)), None)
+            if not handler:
+                raise Obstacle("a record makes it raise")
+            part.forbid(filter(None, [handler.name]), "is an exception, which has no column form")
+            ends.append(self.block(handler.body, part))
+        return frame.rejoin(ends, assigned([node]))
+
+    def _catches(self, handler: ast.ExceptHandler, kind: type, frame: Frame) -> bool:
+        if not handler.type:
+            return True
+        nodes = handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type]
+        caught = tuple(map(self.definition.resolve, nodes))
+        if not all(isinstance(each, type) and issubclass(each, BaseException) for each in caught):
+            raise Obstacle("this `except` has no column form")
+        return issubclass(kind, caught)
+
+    def _For(self, node: ast.For, frame: Frame) -> Frame | None:
+        if node.orelse:
+            raise Obstacle("a loop's `else` has no column form")
+        if not (done := self._attempt(frame, lambda going: as_lists(self.value(node.iter, going), going.count))):
+            return None
+        frame, lists = done
+        if not lists.total:
+            return frame
+        totals = {name: (_immutable(start), Gathered()) for name in _only_added_to(node) if (start := frame.get(name))}
+        scope = Scope(counts=self.scope.counts, totals={name: added for name, (_, added) in totals.items()})
+        inner = replace(self, scope=scope, returned=None, left_over=None, raising=None)
+        items, changed = frame.for_items(lists.owners), assigned([node])
+        items.forbid(changed, "passes from one turn of a loop to the next")
+        inner._simply(items, lambda going: inner.bind(node.target, lists.flat, going))
+        inner.block(node.body, items)
+        rows, pairs = scope.pairs.merged()
+        self.scope.pairs.add(frame.rows[lists.owners[rows]], pairs)
+        self.scope.counted += [frame.rows[lists.owners[rows]] for rows in scope.counted]
+        frame.forbid(changed, "is read after the loop that assigns it")
+        for name, (start, added) in totals.items():
+            rows, amounts = added.merged()
+            operands = [start, Lists.of_owners(amounts, lists.owners[rows], frame.count)]
+            try:
+                frame.set(name, self.operate("accumulate", operands, frame))
+            except Raised:
+                raise Obstacle("a record makes it raise") from None
+        return frame
+
+    def _Return(self, node: ast.Return, frame: Frame) -> None:
+        if (returned := self.returned) is None:
+            raise Obstacle("a `return` inside a loop has no column form")
+        value = node.value or ast.Constant(None)
+        if self.depth and not self.definition.is_generator:
+            if isinstance(value, ast.GeneratorExp):
+                raise no_column_form(value)
+            self._simply(frame, lambda going: returned.add(going.rows, self.value(value, going)))
+        elif not (isinstance(value, ast.Constant) and value.value is None):
+            if self.definition.is_generator or not isinstance(value, ast.List | ast.ListComp | ast.GeneratorExp):
+                raise Obstacle("this `return` has no column form")
+            if isinstance(value, ast.GeneratorExp) and self.raising is not None:
+                raise no_column_form(value)
+            self._simply(frame, lambda going: self._yield_all(value, going))
+
+    def _Expr(self, node: ast.Expr, frame: Frame) -> Frame | None:
+        match node.value:
+            case ast.Yield(pair) if pair:
+                return self._simply(frame, lambda going: self._yield(going.rows, self.value(pair, going)))
+            case ast.YieldFrom(pairs):
+                return self._simply(frame, lambda going: self._yield_all(pairs, going))
+            case ast.Call(function) as call if self.definition.resolve(function) is task.count:
+                return self._simply(frame, lambda going: self._count(call, going))
+        return self._simply(frame, lambda going: self.value(node.value, going))
+
+    def _yield(self, rows: Indexes, pair: Value) -> None:
+        pair = unpacked(pair)
+        if not (isinstance(pair, Tuple) and len(pair.items) == 2):
+            raise Obstacle("this `yield` is not plainly of a key and a value")
+        self.scope.pairs.add(rows, Tuple(list(map(unpacked, pair.items))))
+        self.reading.effects += 1
+
+    def _yield_all(self, node: ast.expr, frame: Frame) -> None:
+        if isinstance(node, ast.List):
+            for pair in self._values(node.elts, frame):
+                self._yield(frame.rows, pair)
+        elif (
+            isinstance(node, ast.Call)
+            and (helper := self.reading.helpers.of(self.callee(node.func, frame)))
+            and helper.is_generator
+        ):
+            self._enter(helper, *self.arguments(node, frame), frame)
+        else:
+            lists = as_lists(self.value(node, frame), frame.count)
+            if lists.total:
+                self._yield(frame.rows[lists.owners], lists.flat)
+
+    def _count(self, node: ast.Call, frame: Frame) -> None:
+        arguments, keywords = self.arguments(node, frame)
+        name, amount, *_ = [*arguments, Constant(1), Constant(1)]
+        if keywords or len(arguments) not in (1, 2):
+            raise no_column_form(node)
+        counts: Counter[Any] = Counter()
+        if isinstance(amount, Constant) and type(amount.value) is int:
+            times = Counter({name.plain: frame.count} if isinstance(name, Constant) else name.objects(frame.count))
+            counts.update({each: amount.value * number for each, number in times.items()})
+        elif isinstance(name, Constant) and isinstance(amount, Numbers) and amount.kind is int:
+            counts[name.plain] = sum(amount.objects(frame.count))
+        if set(map(type, counts)) != {str}:
+            raise no_column_form(node)
+        self.scope.counts.update(counts)
+        self.scope.counted.append(frame.rows)
+        self.reading.effects += 1
+
+    def call_helper(
+        self, helper: Definition, arguments: list[Value], keywords: dict[str, Value], frame: Frame
+    ) -> Value:
+        if helper.is_generator:
+            raise Obstacle(f"the generator `{helper.code.co_name}` has a column form only in `yield from`")
+        return self._enter(helper, arguments, keywords, frame)
+
+    def _enter(self, helper: Definition, arguments: list[Value], keywords: dict[str, Value], frame: Frame) -> Value:
+        if self.depth >= _DEEPEST_CALL:
+            raise Obstacle("its helpers call each other too deeply")
+        try:
+            bound = helper.signature.bind(*arguments, **keywords)
+        except TypeError:
+            raise Obstacle("a helper is given the wrong arguments") from None
+        bound.apply_defaults()
+        returned = Gathered()
+        inner = Statements(helper, self.reading, scope=self.scope, returned=returned, depth=self.depth + 1)
+        if ended := inner.block(helper.body, inner.first_frame(frame.rows, bound.arguments)):
+            returned.add(ended.rows, Constant(None))
+        return returned.merged()[1]
+
+    def first_frame(self, rows: Indexes, arguments: dict[str, Any]) -> Frame:
+        frame = Frame(rows)
+        for name, given in arguments.items():
+            frame.set(name, given if isinstance(given, Value) else self._outside(name, given))
+        return frame
+
+
+def _immutable(value: Value) -> Value:
+    """`+=` changes a list in place, and others may hold that list."""
+    kinds = value.kinds if isinstance(value, Objects) else {type(getattr(value, "value", value))}
+    if not (isinstance(value, Numbers | Text | Tuple) or kinds <= SCALARS | {tuple}):
+        raise Obstacle("changing a list in place has no column form")
+    return value
+
+
+def _only_added_to(loop: ast.For) -> set[str]:
+    """The variables that appear in a loop only as `name += …`, and not in a loop within it."""
+    nodes = [*walk(loop.body), *ast.walk(loop.target)]
+    inner = {node for each in nodes if isinstance(each, ast.For) for node in ast.walk(each)}
+    adding = {each.target for each in nodes if isinstance(each, ast.AugAssign) and isinstance(each.op, ast.Add)} - inner
+    names = [node for node in nodes if isinstance(node, ast.Name)]
+    others = {node.id for node in names if node not in adding}
+    others |= {node.name for node in nodes if isinstance(node, ast.ExceptHandler) and node.name}
+    return {node.id for node in names} - others

@@ -1,0 +1,1 @@
+"""What an expression is for many records at once."""

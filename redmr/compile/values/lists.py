@@ -1,0 +1,165 @@
+"""A list for each row: the parts of a split, a key's values, or the results of a comprehension."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from redmr.columns import convert
+from redmr.columns.arrays import Indexes
+from redmr.compile.obstacle import Obstacle
+from redmr.compile.values.base import MOST_ITEMS, Mask, Value, limit_size
+from redmr.compile.values.text import Text
+
+
+@dataclass(frozen=True, eq=False)
+class Lists(Value):
+    """Each row has the items from its `firsts` up to its `stops`."""
+
+    items: Value
+    firsts: Indexes
+    stops: Indexes
+
+    @classmethod
+    def of_owners(cls, items: Value, owners: Indexes, count: int) -> "Lists":
+        """`owners` has each item's row, in order."""
+        return cls.of_sizes(items, np.bincount(owners, minlength=count))
+
+    @classmethod
+    def of_sizes(cls, items: Value, sizes: Indexes) -> "Lists":
+        stops = np.cumsum(sizes)
+        return cls(items, stops - sizes, stops)
+
+    @cached_property
+    def sizes(self) -> Indexes:
+        return self.stops - self.firsts
+
+    @cached_property
+    def total(self) -> int:
+        limit_size(total := int(self.sizes.sum()), MOST_ITEMS)
+        return total
+
+    @cached_property
+    def owners(self) -> Indexes:
+        """The row of each of the `flat` items."""
+        return np.repeat(np.arange(len(self.firsts)), self.sizes) if self.total else np.zeros(0, np.int64)
+
+    @cached_property
+    def flat(self) -> Value:
+        """The rows' items, end to end."""
+        return self.items.spread(self._places()) if self._repeats() else self.items.take(self._places())
+
+    def _repeats(self) -> bool:
+        return bool((self.firsts[1:] < self.stops[:-1]).any())
+
+    def _places(self) -> Indexes:
+        if self.total and (self.firsts[1:] == self.stops[:-1]).all():
+            return np.arange(self.firsts[0], self.stops[-1])
+        return np.arange(self.total) + np.repeat(self.stops - np.cumsum(self.sizes), self.sizes)
+
+    def unordered(self) -> tuple[Value, Indexes]:
+        """The items and their rows. Rows may be interleaved, but each one's items are in order."""
+        return self.flat, self.owners
+
+    def at(self, places: Indexes) -> Value:
+        """One item of each row."""
+        return self.items.spread(places) if self._repeats() else self.items.take(places)
+
+    def take(self, rows: Indexes) -> "Lists":
+        return Lists(self.items, self.firsts[rows], self.stops[rows])
+
+    def objects(self, count: int) -> list[Any]:
+        return convert.slices(self.flat.objects(self.total), [0, *np.cumsum(self.sizes).tolist()])
+
+    def truth(self, count: int) -> Mask:
+        return self.sizes > 0
+
+
+@dataclass(frozen=True, eq=False)
+class Parts(Lists):
+    """Split text. The whole buffer was split at once, so a row's first part starts at its `heads` and its last ends at
+    its `tails`, wherever the buffer's own did."""
+
+    items: Text
+    heads: Indexes
+    tails: Indexes
+
+    @cached_property
+    def flat(self) -> Value:
+        if self._overlap():
+            raise Obstacle("a loop within a loop over the same split has no column form")
+        places, filled = self._places(), self.sizes > 0
+        starts, ends, stops = self.items.starts[places], self.items.ends[places], np.cumsum(self.sizes)[filled]
+        starts[stops - self.sizes[filled]], ends[stops - 1] = self.heads[filled], self.tails[filled]
+        return Text(self.items.buffer, starts, ends)
+
+    def _overlap(self) -> bool:
+        filled = self.sizes > 0
+        return bool((self.heads[filled][1:] < self.tails[filled][:-1]).any())
+
+    def at(self, places: Indexes) -> Value:
+        starts = np.where(places == self.firsts, self.heads, self.items.starts[places])
+        ends = np.where(places == self.stops - 1, self.tails, self.items.ends[places])
+        if (starts[1:] < ends[:-1]).any():
+            raise Obstacle("a split that is indexed inside a loop has no column form")
+        return Text(self.items.buffer, starts, ends)
+
+    def take(self, rows: Indexes) -> "Parts":
+        return Parts(self.items, self.firsts[rows], self.stops[rows], self.heads[rows], self.tails[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class _Sorted(Value):
+    """Items in the order of their rows, once that is needed."""
+
+    items: Value
+    owners: Indexes
+
+    @cached_property
+    def _value(self) -> Value:
+        return self.items.take(np.argsort(self.owners, kind="stable"))
+
+    def take(self, rows: Indexes) -> Value:
+        return self._value.take(rows)
+
+
+@dataclass(frozen=True, eq=False)
+class Interleaved(Lists):
+    """A combiner's groups, which can be folded without being sorted."""
+
+    items: _Sorted
+
+    @classmethod
+    def of(cls, items: Value, owners: Indexes, count: int) -> Lists:
+        return cls.of_owners(_Sorted(items, owners), owners, count)
+
+    def unordered(self) -> tuple[Value, Indexes]:
+        return self.items.items, self.items.owners
+
+
+@dataclass(frozen=True, eq=False)
+class Iterators(Value):
+    """Lists that the code sees as iterators, and so can read only once."""
+
+    lists: Lists
+    unread: Iterator[bool]  # gives one True, to whichever narrowed copy is read first
+
+    @classmethod
+    def over(cls, lists: Lists) -> "Iterators":
+        return cls(lists, iter([True]))
+
+    def read(self) -> Lists:
+        if not next(self.unread, False):
+            raise Obstacle("an iterator is read in two places")
+        return self.lists
+
+    def take(self, rows: Indexes) -> Value:
+        return replace(self, lists=self.lists.take(rows))
+
+    def spread(self, owners: Indexes) -> Value:
+        raise Obstacle("an iterator is read inside a loop")
+
+    def objects(self, count: int) -> list[Any]:
+        raise Obstacle("an iterator is used as an object")

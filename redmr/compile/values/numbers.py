@@ -1,0 +1,83 @@
+"""Values that NumPy can hold: ints, floats, bools, and as 64-bit counts Decimals, dates and naive datetimes."""
+
+from dataclasses import dataclass, replace
+from datetime import date, datetime
+from decimal import Context, Decimal
+from functools import cached_property
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from redmr.columns import arrays
+from redmr.columns.arrays import Indexes
+from redmr.compile.values.base import Mask, Objects, Value, distinct_rows
+
+LIMIT = 2**63 - 1  # of a magnitude, so that negation is safe too
+TIME_UNITS: dict[Any, str] = {date: "datetime64[D]", datetime: "datetime64[us]"}
+
+_EXACT = Context(prec=40)
+
+
+@dataclass(frozen=True, eq=False)
+class Numbers(Value):
+    data: NDArray[Any]  # with no dimensions, for a constant
+    kind: type
+    scale: int = 0  # a Decimal's digits after the point
+
+    @classmethod
+    def of_constant(cls, value: Any) -> "Numbers | None":
+        kind = type(value)
+        if kind in (float, bool) or (kind is int and abs(value) <= LIMIT):
+            return cls(np.array(value), kind)
+        if kind is date or (kind is datetime and not value.tzinfo and not value.fold):
+            return cls(np.array(value, TIME_UNITS[kind]).view(np.int64), kind)
+        if kind is Decimal and value.is_finite() and (value or not value.is_signed()):
+            _, digits, exponent = value.as_tuple()
+            if len(digits) <= 18 and -18 <= exponent <= 0:
+                return cls(np.array(int(value.scaleb(-exponent, _EXACT))), kind, -exponent)
+        return None
+
+    @cached_property
+    def least(self) -> int:
+        return int(self.data.min(initial=0))
+
+    @cached_property
+    def magnitude(self) -> int:
+        """A bound on the integers that it holds."""
+        return max(-self.least, int(self.data.max(initial=0)))
+
+    @property
+    def times(self) -> NDArray[Any]:
+        return self.data.view(TIME_UNITS[self.kind])
+
+    def take(self, rows: Indexes) -> "Numbers":
+        return replace(self, data=self.data[rows])
+
+    def objects(self, count: int) -> list[Any]:
+        if self.kind in (Decimal, date) and count > 64:
+            return self.coded(count).objects(count)
+        return self._made()
+
+    def _made(self) -> list[Any]:
+        if self.kind is Decimal:
+            return list(map(_EXACT.scaleb, self.data.tolist(), repeat(Decimal(-self.scale))))
+        return (self.times if self.kind in TIME_UNITS else self.data).tolist()  # type: ignore[no-any-return]
+
+    def truth(self, count: int) -> Mask:
+        return np.ones(count, bool) if self.kind in TIME_UNITS else self.data.astype(bool, copy=False)
+
+    def coded(self, count: int) -> Objects:
+        if self.kind is bool:
+            return Objects.of((False, True), 2, self.data.astype(np.int64))
+        found, codes = distinct_rows(arrays.from_numbers(self.data.view(np.int64)))  # by bits, as -0.0 equals 0.0
+        return Objects.of(replace(self, data=arrays.to_numbers(found).view(self.data.dtype))._made(), len(found), codes)
+
+
+def ints(data: NDArray[Any]) -> Numbers:
+    return Numbers(data.astype(np.int64, copy=False), int)
+
+
+def bools(data: Mask) -> Numbers:
+    return Numbers(data, bool)

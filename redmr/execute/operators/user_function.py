@@ -1,0 +1,148 @@
+"""Running one of the job's per-record functions in the fastest way that gives its own answers."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from redmr import task
+from redmr.compile import inputs
+from redmr.compile.compiled import Compiled, Yielded, spans_of
+from redmr.compile.obstacle import Obstacle
+from redmr.compile.source import is_watched
+from redmr.execute.collector import Collector
+from redmr.execute.operators.functions import yielding
+from redmr.execute.task_context import TaskContext
+from redmr.formats.pieces import Records
+from redmr.formats.sections import LARGE_ROWS, GroupedPairs, Rows, Section
+from redmr.protocol.wire import FunctionRun, Way
+
+Advance = Callable[[int, int], None]  # takes the records and the bytes that are about to be worked on
+
+
+class UserFunction:
+    def __init__(self, role: str, function: Any) -> None:
+        self._role, self._function, self.as_written = role, function, yielding(function)
+        self._refusal: Obstacle | None = None
+        self._records_seen = 0
+
+    def open(self, context: TaskContext, reading: int) -> None:
+        """`reading` is the activity under which the meter counts the making of its arguments."""
+        self._context, self._reading = context, reading
+        self._ways: Counter[Way] = Counter()
+        self._switched_off = "`compile: false`" if not context.job.compile else is_watched() and "a debugger is on"
+
+    def close(self) -> None:
+        if not self._ways:
+            return
+        function = getattr(self._function, "func", self._function)
+        name = getattr(function, "__name__", type(function).__name__)
+        obstacle = self._obstacle() if self._ways.keys() != {"columns"} else None
+        place = f"{os.path.basename(obstacle.file)}:{obstacle.line}: " if obstacle and obstacle.line else ""
+        why = f"{place}{obstacle.reason}"[:200] if obstacle else ""
+        self._context.meter.functions.append(
+            FunctionRun(self._context.task.step, self._role, name[:80], dict(self._ways), why)
+        )
+
+    def _obstacle(self) -> Obstacle | None:
+        if self._switched_off:
+            return Obstacle(self._switched_off)
+        compiled = vars(self).get("_compiled")
+        return self._refusal or (compiled and (compiled.not_in_columns or compiled.not_inlined))
+
+    @cached_property
+    def _compiled(self) -> Compiled | None:
+        try:
+            return Compiled(self._function)
+        except Obstacle as obstacle:
+            self._refusal = obstacle
+            return None
+
+    @property
+    def compiled(self) -> Compiled | None:
+        return None if self._switched_off else self._compiled
+
+    def note(self, way: Way, records: int) -> None:
+        if records:
+            self._ways[way] += records
+
+    def accept(self, result: Yielded, count: int) -> None:
+        """Let what was evaluated take effect, but for its pairs."""
+        self.note("columns", count)
+        for name, amount in result.counts.items():
+            task.count(name, amount)
+
+    def run(self, section: Section, output: Collector, advance: Advance = lambda records, size: None) -> None:
+        """A large section's pairs share no block with another's, so that they can be made all at once."""
+        if section.parse:
+            output.flush()
+        if not (section.parse and self._run_parsed(section, output, advance)):
+            for records in self._context.meter.timed(self._reading, _lazily(section.records)):
+                advance(len(records.keys), records.size)
+                self._context.runner.run(self.as_written, records, output, self._loop(len(records.keys)))
+                if not section.parse:
+                    output.count_input(records.size)
+        if section.parse:
+            output.flush()
+
+    def _loop(self, records: int) -> Any:
+        """Compiling takes some milliseconds, which a few records would not repay."""
+        self._records_seen += records
+        loop = self.compiled.loop if self._records_seen >= LARGE_ROWS and self.compiled else None
+        self.note("inlined" if loop else "as written", records)
+        return loop
+
+    def _run_parsed(self, section: Section, output: Collector, advance: Advance) -> bool:
+        compiled, runner, meter = self.compiled, self._context.runner, self._context.meter
+        if not (compiled and section.parse):
+            return False
+        wants_columns = compiled.wants_columns()
+        if not (wants_columns or compiled.fields is not None):
+            return False
+        with meter.doing(self._reading):
+            parsed = section.parse()
+        if parsed is None or runner.must_check(count := inputs.count_of(parsed)):
+            return False
+        result = compiled.evaluate(partial(inputs.arguments, parsed), count) if wants_columns else None
+        if isinstance(result, Yielded):
+            advance(count, section.size)
+            self.accept(result, count)
+            runner.pass_over(count)
+            output.add_pairs(result.pairs()) if result.block is None else output.add_block(result.block)
+            return True
+        has_fields = isinstance(parsed, Rows) and isinstance(parsed.values, dict)
+        if isinstance(parsed, GroupedPairs) or not (result or has_fields):
+            return False
+        rows = result.rows if result else np.arange(count)
+        keys, values = inputs.arguments(parsed, only_plain=False)
+        first, originals = runner.pass_over(count), _Originals(section)
+        self.note("columns", count - len(rows))
+        advance(count - len(rows), 0 if len(rows) else section.size)
+        for span in spans_of(len(rows)):
+            some = rows[span]
+            with meter.doing(self._reading):
+                records = Records(keys.take(some).objects(len(some)), values.take(some).objects(len(some)))
+            advance(len(some), section.size * len(some) // len(rows))
+            locate = partial(originals.locate, first, some)
+            runner.run_some(self.as_written, records, output, self._loop(len(some)), locate)
+        return True
+
+
+def _lazily(make: Callable[[], Iterable[Records]]) -> Iterator[Records]:
+    yield from make()
+
+
+class _Originals:
+    """A section's whole records, which are read only if a message must show one."""
+
+    def __init__(self, section: Section) -> None:
+        self._batches, self._first, self._records = _lazily(section.records), 0, Records([], [])
+
+    def locate(self, first_number: int, rows: Any, index: int) -> tuple[int, Records, int]:
+        row = int(rows[index])
+        while row >= self._first + len(self._records.keys):
+            self._first, self._records = self._first + len(self._records.keys), next(self._batches)
+        return first_number + row, self._records, row - self._first
