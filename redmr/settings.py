@@ -2,7 +2,7 @@
 
 VERSION = "0.1.0"
 # Goes up whenever a worker could misread what another version put in Redis or in a run's work files.
-PROTOCOL = 3
+PROTOCOL = 4
 
 KB, MB = 1000, 1000**2
 
@@ -30,6 +30,7 @@ PARTITION_SIZES = {  # of input for each reducer, and up to how many reducers
 }
 MAX_SPLITS = 1_000_000  # five times the paper's largest job
 COMPRESSION_RATIO = 4  # a guess at what compressed text grows to, used only to size tasks
+UNPACK_PART = 5  # a compressed file over a fifth of the input is shared out; with more files, a copy gains too little
 MERGE_FAN_IN = 100  # map files folded by one merge task
 MERGE_ABOVE_FETCHES = 100_000  # M × R past which rewriting the shuffle costs less than fetching it in pieces
 

@@ -182,6 +182,7 @@ class Session:
         from redmr.client.local import LocalRun
 
         prepared = self._prepare(job, output, work_store, start, None, in_process=True)
+        self._announce(prepared)
         self._release_fork_server()
         return LocalRun(prepared.plan, str(job.folder))
 

@@ -20,6 +20,7 @@ from redmr.execute.program import Program
 from redmr.execute.rewriting import rewrite
 from redmr.execute.step_run import StepResult, StepRun
 from redmr.execute.task_context import TaskContext, missing
+from redmr.execute.unpacking import unpack
 from redmr.protocol.child import Bundle, Finished
 from redmr.protocol.ids import TaskId
 from redmr.protocol.log import AttemptLog
@@ -85,6 +86,8 @@ class Executor:
             context = TaskContext(
                 program.job, plan, self._space, stage, attempt.task, attempt.offer.inputs, meter, runner
             )
+            if attempt.task.kind == "unpack":
+                return Finished(Outcome(Ending.DONE, report=unpack(context, attempt.id)), AttemptLog())
             with program.modules.in_use():
                 return _finished(context, dict(_run_steps(context, attempt, program, tap)))
         except InputLost as lost:

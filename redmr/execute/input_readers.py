@@ -11,10 +11,11 @@ from redmr import settings, store
 from redmr.columns import frames
 from redmr.columns.block import Block
 from redmr.errors import DataError
+from redmr.execute import unpacking
 from redmr.execute.task_context import TaskContext, missing
 from redmr.formats import fields, registry
 from redmr.formats.blocks import block_records, block_section, block_table
-from redmr.formats.pieces import Batch, Piece, Records, is_archive
+from redmr.formats.pieces import Batch, Piece, Records, Unpacked, is_archive
 from redmr.formats.protocols import key_fields
 from redmr.formats.sections import Section
 from redmr.job.model import Input
@@ -66,7 +67,7 @@ class FileReader:
 
     @property
     def size(self) -> int:
-        return self.piece.size
+        return self.piece.compressed_size if isinstance(self.piece, Unpacked) else self.piece.size
 
     @property
     def format(self) -> registry.InputFormat:
@@ -118,8 +119,8 @@ class FileReader:
 
     @property
     def is_small_and_remote(self) -> bool:
-        file = self.piece.file
-        return self.piece.content is None and file.size <= _SMALL_FILE and not store.is_local(file.url)
+        file, is_at_hand = self.piece.file, self.piece.content is not None or isinstance(self.piece, Unpacked)
+        return not is_at_hand and file.size <= _SMALL_FILE and not store.is_local(file.url)
 
     def fetched(self) -> "FileReader":
         if not self.is_small_and_remote:
@@ -156,7 +157,8 @@ class StepReader:
 def of_map_task(context: TaskContext, index: int) -> list[InputReader]:
     if isinstance(found := context.map_input(index), ShuffleFile):
         return [StepReader(partial(Fetch, context.space, [found], 0, 1, context.job.memory), found.size)]
-    return [FileReader(piece, context.job.input[piece.input]) for piece in found.pieces]
+    pieces = (unpacking.share_of(context, piece) if piece.share else piece for piece in found.pieces)
+    return [FileReader(piece, context.job.input[piece.input]) for piece in pieces]
 
 
 def fetched_ahead(readers: list[InputReader]) -> Iterator[InputReader]:

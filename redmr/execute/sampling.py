@@ -19,7 +19,7 @@ from redmr.execute.mapping import map_inputs
 from redmr.execute.operators.resolve import StepOperators
 from redmr.execute.task_context import TaskContext
 from redmr.formats.compression import compression_of, expansion
-from redmr.formats.pieces import is_archive
+from redmr.formats.pieces import Unpacked, is_archive
 from redmr.formats.sections import Section
 from redmr.formats.streams import splits_at_bytes
 from redmr.protocol.ids import StageId
@@ -44,7 +44,7 @@ def bounds(context: TaskContext, operators: StepOperators) -> Block:
         map_inputs(context, operators, _windows(inputs, windows, window), sample.add)
         if (
             sample.count >= _KEYS_PER_PARTITION * context.stage.reducers
-            or sum(each.size for each in inputs) <= windows * window
+            or sum(map(_length, inputs)) <= windows * window
         ):
             break
     found = range_bounds(sample.keys(), context.stage.reducers)
@@ -53,9 +53,9 @@ def bounds(context: TaskContext, operators: StepOperators) -> Block:
 
 def _windows(inputs: list[InputReader], count: int, size: int) -> list[InputReader]:
     """Evenly spaced stretches of the input. Of a file that must be read from its start, some blocks are taken."""
-    if not inputs or 0 < sum(reader.size for reader in inputs) <= count * size:
+    if not inputs or 0 < sum(map(_length, inputs)) <= count * size:
         return inputs
-    sizes = np.array([max(reader.size, 1) for reader in inputs])
+    sizes = np.array([max(_length(reader), 1) for reader in inputs])
     ends = np.cumsum(sizes)
     positions = np.arange(count) * ends[-1] // count
     windows: list[InputReader] = []
@@ -64,7 +64,7 @@ def _windows(inputs: list[InputReader], count: int, size: int) -> list[InputRead
         reader = inputs[number]
         if isinstance(reader, FileReader) and _can_start_midway(reader):
             start = reader.piece.start + position - int(ends[number] - sizes[number])
-            end = min(start + size, reader.piece.start + reader.size)
+            end = min(start + size, reader.piece.start + reader.piece.size)
             windows.append(replace(reader, piece=msgspec.structs.replace(reader.piece, start=start, end=end)))
         else:
             heads[number] += size
@@ -74,9 +74,15 @@ def _windows(inputs: list[InputReader], count: int, size: int) -> list[InputRead
     ]
 
 
+def _length(reader: InputReader) -> int:
+    return reader.piece.size if isinstance(reader, FileReader) else reader.size
+
+
 def _can_start_midway(reader: FileReader) -> bool:
-    plain = not compression_of(reader.piece.file.url) and splits_at_bytes(reader.input.encoding)
-    return plain and reader.format.line_based and not is_archive(reader.piece)
+    plain = isinstance(reader.piece, Unpacked) or not compression_of(reader.piece.file.url)
+    return (
+        plain and splits_at_bytes(reader.input.encoding) and reader.format.line_based and not is_archive(reader.piece)
+    )
 
 
 class _Thinning:

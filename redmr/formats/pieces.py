@@ -19,6 +19,14 @@ _ARCHIVES = (".zip", ".tar", ".tgz", ".tbz2", ".txz")
 PartitionField = tuple[str, str | None, str | None]  # its name, its text and, if it is known, its type
 
 
+class Share(Struct, frozen=True, array_like=True, gc=False):
+    """One of the equal parts of a compressed file, whose bounds are known only once a task has unpacked it."""
+
+    task: int
+    number: int
+    count: int
+
+
 class Piece(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     input: int  # which of the job's inputs
     format: str
@@ -30,6 +38,7 @@ class Piece(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     partition: tuple[PartitionField, ...] = ()
     schema: bytes | None = None  # of the Delta table that it belongs to, as Arrow stores one
     in_memory: bool = False  # the file is only redmr's copy of what the job was given
+    share: Share | None = None  # if so, `start` and `end` give only its size
 
     @property
     def size(self) -> int:
@@ -40,6 +49,13 @@ class Member(Piece, frozen=True, kw_only=True):
     """A file in an archive that is being read. It is never stored."""
 
     open: Callable[[], AbstractContextManager[BinaryIO]]
+
+
+class Unpacked(Piece, frozen=True, kw_only=True):
+    """A piece of a compressed file, read from a decompressed copy, whose bytes it counts. It is never stored."""
+
+    open: Callable[[range], AbstractContextManager[BinaryIO]]
+    compressed_size: int
 
 
 class StoredSplit(Struct, frozen=True, array_like=True, gc=False):

@@ -12,10 +12,12 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any, BinaryIO, cast
 
+from isal import isal_zlib
+
 from redmr import settings, store
 from redmr.errors import DataError
 from redmr.formats.compression import compression_of
-from redmr.formats.pieces import Member, Piece
+from redmr.formats.pieces import Member, Piece, Unpacked
 from redmr.formats.protocols import InputOptions
 from redmr.protocol.units import show_size
 
@@ -24,7 +26,7 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-CODEC_ERRORS = (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError)
+CODEC_ERRORS = (EOFError, OSError, zlib.error, cast(type[Exception], isal_zlib.error), lzma.LZMAError, zstd.ZstdError)
 
 
 @cache
@@ -40,6 +42,10 @@ def block_encoding(options: InputOptions) -> str:
 
 def compressed(file: BinaryIO, compression: str | None, mode: str) -> BinaryIO:
     """The file through its codec, if it has one. Closing a codec's stream leaves the file open."""
+    if compression == "gzip" and mode == "rb":  # three times as fast as zlib, but it would write other bytes
+        from isal.igzip import IGzipFile
+
+        return cast(BinaryIO, IGzipFile("", mode, fileobj=file))  # type: ignore[no-untyped-call]
     if compression == "gzip":  # not fsspec's codec, which puts the time in the header, so bytes would not repeat
         return cast(BinaryIO, gzip.GzipFile("", mode, 4, file, mtime=0))
     codec: Any = {"bz2": bz2.BZ2File, "xz": lzma.LZMAFile, "zstd": zstd.ZstdFile}.get(compression or "")
@@ -52,7 +58,8 @@ def stored(piece: Piece) -> AbstractContextManager[BinaryIO]:
         return nullcontext(io.BytesIO(piece.content))
     if isinstance(piece, Member):
         return piece.open()
-    return store.at(piece.file.url).open(piece.file, range(piece.start, piece.start + piece.size))
+    span = range(piece.start, piece.start + piece.size)
+    return piece.open(span) if isinstance(piece, Unpacked) else store.at(piece.file.url).open(piece.file, span)
 
 
 def read_all(stream: BinaryIO, piece: Piece) -> bytes:
@@ -68,7 +75,7 @@ def read_all(stream: BinaryIO, piece: Piece) -> bytes:
 def opened(piece: Piece, encoding: str = "utf-8") -> Iterator[BinaryIO]:
     """A piece's file, decompressed, and as UTF-8 if its own encoding cannot be split."""
     url = piece.file.url
-    compression = compression_of(url) if piece.file.size else None
+    compression = compression_of(url) if piece.file.size and not isinstance(piece, Unpacked) else None
     with stored(piece) as raw:
         stream = compressed(raw, compression, "rb")
         try:

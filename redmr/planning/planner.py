@@ -16,7 +16,7 @@ from redmr.formats.pieces import SPLITS_PER_PAGE, Piece, StoredSplit
 from redmr.job.kinds import Pairs
 from redmr.job.model import Job
 from redmr.output import contents
-from redmr.planning import bundle, input_keys, inputs, resume, splitting, stages
+from redmr.planning import bundle, input_keys, inputs, resume, splitting, stages, unpacking
 from redmr.planning.admission import Admission, Request, refuse_misplaced_store
 from redmr.planning.bundle import Inspect
 from redmr.planning.partition_folders import PartitionFolders
@@ -86,7 +86,7 @@ class _Planner:
         admission = Admission(request, job.output)
         data_folders = {request.output, *(str(source.path) for source in job.input)} - _packages(job)
         code, inspected = bundle.build(job, data_folders, inspect, request.in_process)
-        splits, size, unsized = self._splits(listed, inspected)
+        splits, split_size, reducers = self._splits(listed, inspected)
         fingerprint = resume.fingerprint(job, code, self._versions, self._urls)
         if earlier := admission.admit(fingerprint):
             return self._go_back(earlier, admission, fingerprint)
@@ -94,14 +94,19 @@ class _Planner:
             resume.compare(old, job, fingerprint, request.accept_code_change)
             self.space = Workspace(msgspec.structs.replace(self.space.run, store=request.store or old.run.store))
         admission.take_over()
+        # A run keeps the shape of the one that it resumes.
+        chain = not old or any(stage.chained for stage in old.stages)
+        may_unpack = not old or any(stage.unpacked for stage in old.stages)
+        mapped, unpacked = unpacking.share_out(job, splits, split_size) if may_unpack else (splits, [])
+        self._notices += splitting.notices(job, mapped, split_size)
+        splits = mapped + unpacked
         digests = [self._digest(split) for split in splits]
         packed = msgspec.msgpack.encode(code)
         folders = {"": job.output} | {f"_outputs/{name}": output for name, output in job.outputs.items()}
-        chain = not old or any(stage.chained for stage in old.stages)  # a run keeps the shape of the one it resumes
         plan = Plan(
             run=self.space.run,
             created=time.time(),
-            stages=stages.plan_stages(job.steps, len(splits), stages.default_reducers(size, unsized), chain),
+            stages=stages.plan_stages(job.steps, len(mapped), reducers, chain, len(unpacked)),
             limits=_limits(job),
             bundle=xxhash.xxh3_128_hexdigest(packed),
             format=registry.output_format(job.output.format).name,
@@ -164,7 +169,7 @@ class _Planner:
         return listed
 
     def _splits(self, listed: dict[int, list[Piece]], inspected: Inspected) -> tuple[list[Split], int, int]:
-        """The splits in input order, the input's size, and the number of splits that have none."""
+        """The splits in input order, the size that they aim at, and the default number of reducers."""
         job = self._job
         only_in_memory = not listed
         for number, source in enumerate(self._given.input):
@@ -176,7 +181,7 @@ class _Planner:
         splits: list[Split] = []
         for number, source in enumerate(job.input):
             if number in listed:
-                splits += splitting.make_splits(job, listed[number], size, self._notices)
+                splits += splitting.make_splits(job, listed[number], size)
                 continue
             own, path = inspected.splits[number], str(source.path)
             input_keys.check(source, registry.CUSTOM_INPUT, [])
@@ -188,7 +193,8 @@ class _Planner:
             self._versions[f"{path} (input {number})"] = xxhash.xxh3_64_hexdigest(
                 repr((own, file and file.version)).encode()
             )
-        return splits or [Split([])], sum(map(splitting.weight, pieces)), sum(map(len, inspected.splits.values()))
+        unsized = sum(map(len, inspected.splits.values()))
+        return splits or [Split([])], size, stages.default_reducers(sum(map(splitting.weight, pieces)), unsized)
 
     def _save_pairs(self, number: int, given: Pairs) -> Piece:
         from redmr.formats.in_memory import save_pairs  # it imports Arrow

@@ -33,14 +33,14 @@ def default_split_size(total: int, in_memory: bool) -> int:
     return min(max(even, 1 if in_memory else settings.MIN_SPLIT), settings.MAX_SPLIT)
 
 
-def make_splits(job: Job, pieces: list[Piece], size: int, notices: list[str]) -> list[Split]:
+def make_splits(job: Job, pieces: list[Piece], size: int) -> list[Split]:
     """Cut large files, and pack consecutive small ones that prefer the same hosts."""
     if sum(piece.size for piece in pieces) // size > settings.MAX_SPLITS:
         raise JobError(f"a `split_size` of {size:,} bytes makes more than {settings.MAX_SPLITS:,} map tasks; raise it")
     splits: list[Split] = []
     room = 0
     patterns = {store.locate(pattern, job.folder): (pattern, hosts) for pattern, hosts in job.locality.items()}
-    for piece in _cut(job, pieces, size, notices):
+    for piece in _cut(job, pieces, size):
         hosts = _preferred_hosts(piece.file.url, patterns) if patterns else ()
         if not splits or piece.size > room or hosts != splits[-1].hosts:
             splits.append(Split([], hosts))
@@ -50,40 +50,46 @@ def make_splits(job: Job, pieces: list[Piece], size: int, notices: list[str]) ->
     return splits
 
 
-def _cut(job: Job, pieces: list[Piece], size: int, notices: list[str]) -> Iterator[Piece]:
-    unsplittable: list[Piece] = []
-
+def _cut(job: Job, pieces: list[Piece], size: int) -> Iterator[Piece]:
     def cut(piece: Piece) -> list[Piece]:
-        input = job.input[piece.input]
         format = registry.input_format(piece.format)
+        if _why_whole(job, piece):
+            return [piece]
         if is_archive(piece):
             from redmr.formats import archives
 
-            if not archives.codec_of(piece.file.url):
-                return archives.cut(piece, size)
-            unsplittable.append(piece)
-            return [piece]
-        if format.file_is_one_record:
-            return [piece]
-        if compression_of(piece.file.url) or not splits_at_bytes(input.encoding):
-            unsplittable.append(piece)
-            return [piece]
+            return archives.cut(piece, size)
         if format.line_based:
             return lines.cut(piece, size)
-        return format.cutter().cut(piece, input, size) if format.cutter else [piece]
+        return format.cutter().cut(piece, job.input[piece.input], size) if format.cutter else [piece]
 
     large = [piece for piece in pieces if piece.size > size]
     scanned = sum(registry.input_format(piece.format).cutter is not None for piece in large)
     parts = ahead(cut, large, min(scanned, 8))
     for piece in pieces:
         yield from next(parts) if piece.size > size else [piece]
-    if unsplittable:
-        largest = max(unsplittable, key=lambda piece: (piece.size, piece.file.url))
-        why = "compressed tar" if is_archive(largest) else compression_of(largest.file.url)
-        why = why or job.input[largest.input].encoding
-        more = f", nor can {len(unsplittable) - 1:,} more" if len(unsplittable) > 1 else ""
-        name = f"{store.shown(largest.file.url)} ({show_size(largest.size)} of {why})"
-        notices.append(f"{name} cannot be split{more}: one task reads the whole of such a file")
+
+
+def _why_whole(job: Job, piece: Piece) -> str | None:
+    """What keeps a file from being cut where it lies, though it may hold many records."""
+    if is_archive(piece):
+        from redmr.formats import archives
+
+        return "compressed tar" if archives.codec_of(piece.file.url) else None
+    if registry.input_format(piece.format).file_is_one_record:
+        return None
+    encoding = job.input[piece.input].encoding
+    return compression_of(piece.file.url) or (None if splits_at_bytes(encoding) else encoding)
+
+
+def notices(job: Job, splits: list[Split], size: int) -> Iterator[str]:
+    """Of the files that are larger than a split, and are not split."""
+    large = (piece for split in splits for piece in split.pieces if piece.size > size and not piece.share)
+    if whole := [piece for piece in large if _why_whole(job, piece)]:
+        largest = max(whole, key=lambda piece: (piece.size, piece.file.url))
+        more = f", nor are {len(whole) - 1:,} more" if len(whole) > 1 else ""
+        name = f"{store.shown(largest.file.url)} ({show_size(largest.size)} of {_why_whole(job, largest)})"
+        yield f"{name} is not split{more}: one task reads the whole of such a file"
 
 
 def _preferred_hosts(url: str, patterns: dict[str, tuple[str, tuple[str, ...]]]) -> tuple[str, ...]:

@@ -14,9 +14,16 @@ def default_reducers(size: int, unsized_splits: int) -> int:
     return max(1, *(min(-(-size // each), most) for each, most in settings.PARTITION_SIZES.items()))
 
 
-def plan_stages(steps: tuple[Step, ...], splits: int, default: int, chain: bool = True) -> tuple[Stage, ...]:
-    """With `chain`, a step that only maps runs inside the tasks that make its input."""
+def plan_stages(
+    steps: tuple[Step, ...], splits: int, default: int, chain: bool = True, unpacks: int = 0
+) -> tuple[Stage, ...]:
+    """With `chain`, a step that only maps runs inside the tasks that make its input.
+
+    The splits of the `unpacks` tasks come after the map tasks'.
+    """
     stages: dict[StageId, Stage] = {}
+    if unpacking := StageId("unpack", 0) if unpacks else None:
+        stages[unpacking] = Stage(id=unpacking, tasks=unpacks, sink="pairs", splits=(splits, splits + unpacks))
     feeding: Stage | None = None  # the stage that gives the next step its pairs
     for number, step in enumerate(steps):
         if feeding and chain and not step.shuffles:
@@ -28,6 +35,7 @@ def plan_stages(steps: tuple[Step, ...], splits: int, default: int, chain: bool 
             sink="pairs",
             splits=(0, 0 if feeding else splits),
             reads=(feeding.id,) if feeding else (),
+            unpacked=None if feeding else unpacking,
         )
         for feeding in _with_shuffle(mapping, step, step.reducers or default) if step.shuffles else [mapping]:
             stages[feeding.id] = feeding

@@ -21,12 +21,13 @@ class Stage(Struct, frozen=True, kw_only=True):
     splits: tuple[int, int] = (0, 0)  # the range of the plan's splits that it reads
     reads: tuple[StageId, ...] = ()  # the stages whose pairs it reads, after any splits
     bounds: StageId | None = None  # the sample that gives its range partitioner's bounds
+    unpacked: StageId | None = None  # the stage that decompresses files for some of its splits
     chained: tuple[int, ...] = ()  # later steps that only map, and so run inside its tasks
     reducers: int = 0  # of its step
 
     @property
     def needs(self) -> tuple[StageId, ...]:
-        return (*self.reads, self.bounds) if self.bounds else self.reads
+        return (*self.reads, *filter(None, (self.bounds, self.unpacked)))
 
     def split_of(self, index: int) -> int | None:
         """The split that one of its map inputs is, unless that is another stage's file."""

@@ -111,7 +111,7 @@ class Status(_Record):
     def fraction(self) -> float:
         if self.state == "succeeded":
             return 1.0
-        weighty = [phase.fraction for phase in self.phases if phase.kind not in ("sample", "rewrite")]
+        weighty = [phase.fraction for phase in self.phases if phase.kind not in ("unpack", "sample", "rewrite")]
         return sum(weighty) / len(weighty) if weighty else 0.0
 
     @property

@@ -178,7 +178,7 @@ def test_every_member_of_a_compressed_file_is_read_and_a_truncated_one_is_named(
         run(input=files({f"x.{suffix}": packed[:-6]}))
 
 
-def test_a_large_gzip_streams_and_the_run_says_that_it_cannot_be_split(project):
+def test_a_large_gzip_streams_and_the_run_says_if_it_is_not_split(project):
     project.write("data/big.gz", gzip.compress((b"x" * 999 + b"\n") * 1000) * 600)
     code = """
         import resource
@@ -187,7 +187,9 @@ def test_a_large_gzip_streams_and_the_run_says_that_it_cannot_be_split(project):
                 yield "megabytes", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1000
     """
     project.job(code, None, mapper="job:peak", reducer="max")
-    assert "cannot be split" in project.redmr("run").err()
+    for number in range(5):
+        project.write(f"data/padded-{number}.gz", gzip.compress(b"") + bytes(10**6))
+    assert "is not split" in project.redmr("run").err()
     assert int(project.lines()[0].split("\t")[1]) < 200
 
 

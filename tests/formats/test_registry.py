@@ -31,7 +31,7 @@ from redmr.formats import pieces, read_back, registry
 from redmr.planning import inputs, splitting
 
 job = Job(input="a.jsonl", output={"path": "out", "format": "parquet"})
-assert len(splitting.make_splits(job, inputs.list_pieces(0, job.input[0], "out"), 10, [])) == 10
+assert len(splitting.make_splits(job, inputs.list_pieces(0, job.input[0], "out"), 10)) == 10
 part = read_back.Part(pieces.whole("a.jsonl", "jsonl"), registry.output_format_of("a.jsonl"), "", {}, False)
 part.print(sys.stdout.buffer, None, False)
 assert not {"pyarrow", "numpy"} & set(sys.modules)

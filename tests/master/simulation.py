@@ -23,11 +23,11 @@ from redmr.protocol.wire import Attempt, Ending, Outcome, Progress, Report, Runn
 from tests.master.model_ledger import Ledger
 
 
-def plan_of(steps, splits, max_attempts=4, backups=True, hosts=None, skip_bad_records=0, stages=None):
+def plan_of(steps, splits, max_attempts=4, backups=True, hosts=None, skip_bad_records=0, stages=None, unpacks=0):
     return Plan(
         run=Run(id="run", name="job", output="out"),
         created=0,
-        stages=stages or plan_stages(tuple(steps), splits, 1),
+        stages=stages or plan_stages(tuple(steps), splits, 1, unpacks=unpacks),
         limits=Limits(max_attempts=max_attempts, skip_bad_records=skip_bad_records, backups=backups),
         bundle="",
         format="tsv",
@@ -188,6 +188,9 @@ class World:
         if stage.id.kind == "map":
             index = attempt.task.index - len(range(*stage.splits))
             files = [files[index]] if index >= 0 else []
+        if stage.unpacked:  # a sample reads every file, and a map task a share of one
+            unpacked = listed[str(stage.unpacked)]
+            files += unpacked if stage.id.kind == "sample" else [unpacked[attempt.task.index % len(unpacked)]]
         return files + (listed[str(stage.bounds)] if stage.bounds else [])
 
     def execute(self, worker, attempt):
@@ -286,7 +289,7 @@ def simulate(seed, transcript=False):
     trouble = rng.choices([None, "bad records", "a bug"], [6, 3, 1])[0]
     max_attempts = rng.randint(1, 4) if trouble == "a bug" or not fault_rate else 100
     allowed = rng.randint(0, 6) if trouble == "bad records" else 0
-    plan = plan_of(steps, splits, max_attempts, hosts=hosts, skip_bad_records=allowed, stages=stages)
+    plan = plan_of(steps, splits, max_attempts, hosts=hosts, skip_bad_records=allowed, stages=stages, unpacks=seed % 3)
     world = World(plan, workers, lambda task, rng: rng.uniform(0.8, 1.2), seed, fault_rate, transcript=transcript)
     tasks = list(world.scheduler.state.tasks)
     if trouble == "bad records":

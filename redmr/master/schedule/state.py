@@ -190,5 +190,5 @@ class JobState:
 
 
 def _hosts(plan: Plan, stage: Stage, index: int) -> tuple[str, ...]:
-    split = stage.split_of(index) if plan.hosts and stage.id.kind == "map" else None
+    split = stage.split_of(index) if plan.hosts and stage.id.kind in ("map", "unpack") else None
     return () if split is None else plan.hosts.get(split, ())
