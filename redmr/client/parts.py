@@ -16,4 +16,5 @@ def parts_of(output: str, found: Manifest, entries: Iterable[Entry]) -> Iterator
         if piece.size != entry.bytes:
             raise DataError(f"{piece.file.url} has {piece.size:,} bytes, and had {entry.bytes:,} when it was committed")
         partition = entry.partition.removeprefix(entry.output)
-        yield Part(piece, format, partition, found.partition_types.get(entry.output, {}), entry.output in found.records)
+        types, verbatim = found.partition_types.get(entry.output, {}), found.verbatim and entry.is_main
+        yield Part(piece, format, partition, types, entry.output in found.records, verbatim)

@@ -20,6 +20,7 @@ class Part:
     partition: str  # its folder in the output
     partition_types: dict[str, str]
     records: bool  # its rows have no key
+    verbatim: bool = False  # it has a command's lines
 
     def tables(self) -> tuple[Any, Iterator[Any]]:
         """The schema and the rows, in a format that has a schema."""
@@ -29,6 +30,10 @@ class Part:
 
     def pairs(self) -> Iterator[tuple[Any, Any]]:
         rows: Iterator[Any]
+        if self.verbatim:
+            from redmr.formats import tsv
+
+            return tsv.read_verbatim(self.piece)
         if self.format.table_writer:
             from redmr.formats import tabular
 

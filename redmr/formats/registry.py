@@ -36,6 +36,7 @@ class OutputFormat(NamedTuple):
     row_reader: Callable[[], RowReader] | None = None
     table_writer: Callable[[], TableWriter] | None = None  # for a format that has a schema
     holds_text: bool = False  # its columns have no types
+    takes_lines: bool = False  # those of a job's last command are written as they are
     has_log: bool = False  # readers follow the table's own log, so a commit is an entry in it
     printer: Callable[[], Printer] | None = None  # without one, `redmr cat` prints a part as it is
 
@@ -105,6 +106,12 @@ def _delta_files() -> _TableReader:
     return delta_files
 
 
+def _delta_writer() -> TableWriter:
+    from redmr.formats import delta_writer
+
+    return delta_writer
+
+
 def _whole_files() -> Reader:
     from redmr.formats import whole_files
 
@@ -167,12 +174,12 @@ _PARQUET = OutputFormat(
     "parquet", "parquet", compressions=("gzip", "zstd", "snappy"), compressed_inside=True, table_writer=_parquet
 )
 _OUTPUTS = (
-    OutputFormat("tsv", "tsv", _tsv),
+    OutputFormat("tsv", "tsv", _tsv, takes_lines=True),
     OutputFormat("text", "txt", _text),
     OutputFormat("jsonl", "jsonl", _jsonl, row_reader=_jsonl),
     OutputFormat("csv", "csv", table_writer=_csv, holds_text=True),
     _PARQUET,
-    _PARQUET._replace(name="delta", has_log=True),
+    _PARQUET._replace(name="delta", table_writer=_delta_writer, has_log=True),
     OutputFormat("pairs", "pairs", _pairs, compressions=(), printer=_pairs),
 )
 INPUTS = {format.name: format for format in _INPUTS}

@@ -51,6 +51,10 @@ def open_part(file: BinaryIO, options: OutputOptions) -> PartWriter:
     return text.LineWriter(file, line_cells)
 
 
+def read_verbatim(part: Piece) -> Iterator[tuple[str, str]]:
+    return (line.partition("\t")[::2] for line in text.written_lines(part))
+
+
 def read_back(part: Piece) -> Iterator[tuple[Any, Any]]:
     for line in text.written_lines(part):
         key, _, value = line.partition("\t")

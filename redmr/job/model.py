@@ -177,6 +177,17 @@ class Job:
                 if value is not None and (not isinstance(value, str) or kinds.is_reference(value)):
                     yield name, value
 
+    @property
+    def writes_lines(self) -> bool:
+        """Whether its output is the lines that commands print, byte for byte."""
+        last = self.steps[-1]
+        if not registry.output_format(self.output.format).takes_lines:
+            return False
+        if last.shuffles and (last.reducer != "identity" or last.combiner):
+            return isinstance(last.reducer, Command)
+        own = [each.mapper or each.batch_mapper for each in self.input] if len(self.steps) == 1 else [None]
+        return all(isinstance(mapper or last.mapper, Command) for mapper in own)
+
     def for_workers(self, inputs: tuple[Input, ...]) -> "Job":
         """A copy that reads these inputs, and holds no redmr.Pairs, so that it is small to send."""
         job = copy.copy(self)
@@ -197,8 +208,11 @@ class Job:
             raise WrongKey("`input` is missing: give a file, a folder or a glob")
         if self.output.path is None and (self.file or self._keys.get("output")):
             raise WrongKey("`output` is missing: give a folder for the result")
-        for name in self.outputs:
+        for name, output in self.outputs.items():
             kinds.FILE_NAME.at("outputs", name)
+            if registry.output_format(output.format).has_log:
+                problem = f"only the job's own `output` can be `{output.format}`; use `parquet`, or a job of its own"
+                raise WrongKey(problem, "outputs", name, "format")
         for number, step in enumerate(self.steps[1:], 1):
             if step.split_size:
                 problem = "only the first step is split by size; a later one has a map task for each file before it"

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from redmr import settings, store
 from redmr.errors import RedmrError, StoreError
 from redmr.master.schedule.state import JobState
-from redmr.output import contents, manifest
+from redmr.output import commit, contents
 from redmr.protocol.instructions import Discard, ListInputs
 from redmr.protocol.plan import Plan, Run
 from redmr.protocol.status import Status
@@ -108,5 +108,5 @@ class Checkpointer:
     def _delete_late_writes(self) -> None:
         """A master that woke from a pause may have written work files after they were deleted."""
         with suppress(RedmrError, OSError):  # one that cannot read the output has written nothing
-            if not self.space.exists() and manifest.read(self.space.run.output):
+            if not self.space.exists() and commit.read(self.space.run.output):
                 self.space.remove(keep_logs=True)

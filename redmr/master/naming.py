@@ -43,6 +43,7 @@ def pending_commit(plan: Plan, wins: list[Ended], status: Status) -> PendingComm
         replaces=list(plan.replaces),
         outputs=list(plan.outputs),
         records=list(plan.records),
+        verbatim=plan.verbatim,
         partition_by=list(plan.partition_by),
         partition_types={folder: found for folder, found in types.items() if found},
     )

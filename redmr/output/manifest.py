@@ -56,6 +56,7 @@ class Manifest(Struct, kw_only=True):
     replaces: list[str] = []
     outputs: list[str] = []  # the folders of the named outputs, even of those that got no pair
     records: list[str] = []  # the folders of the outputs whose rows are values alone, with no key
+    verbatim: bool = False  # the main parts are commands' lines, with nothing escaped
     partition_by: list[str] = []
     partition_types: dict[str, dict[str, str]] = {}  # by output's folder ("" for the main one), then by column
 

@@ -113,6 +113,7 @@ class _Planner:
             outputs=tuple(filter(None, folders)),
             prefix=job.output.prefix,
             records=tuple(folder for folder, output in folders.items() if output.records),
+            verbatim=job.writes_lines,
             partition_by=job.output.partition_by,
             hosts={index: split.hosts for index, split in enumerate(splits) if split.hosts},
             baseline=admission.baseline,

@@ -74,6 +74,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     prefix: str
     outputs: tuple[str, ...] = ()  # the named outputs' folders
     records: tuple[str, ...] = ()  # the folders of the outputs with `records: true`; "" for the main one
+    verbatim: bool = False  # the output is commands' lines
     partition_by: tuple[str, ...] = ()
     hosts: dict[int, tuple[str, ...]] = {}  # by split
     baseline: str | None = None  # the run whose result the output held at submit

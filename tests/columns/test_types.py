@@ -188,6 +188,20 @@ def test_a_commands_lines_are_written_byte_for_byte(run, files, role, file_size)
     assert text_of(result) == lines and next(iter(result.pairs())) == ("pear", "d1\t1")
 
 
+@pytest.mark.parametrize("keys", [{}, {"reducer": "identity"}, {"reducer": "identity", "sort_values": True}])
+@pytest.mark.parametrize("lines", [b"\nC:\\temp\nk\t\nl\ta\\n\tb\n", b"C:\\temp\n"])
+def test_a_commands_lines_are_sorted_and_read_back_as_it_printed_them(run, files, keys, lines):
+    result = run(input=files({"a": lines}), output={}, mapper={"command": ["cat"]}, **keys)
+    assert text_of(result) == lines
+    assert list(result.pairs()) == [line.partition("\t")[::2] for line in lines.decode().splitlines()]
+
+
+def test_a_commands_pairs_among_a_functions_are_escaped_like_them(run, files):
+    mappers = [{"command": ["cat"]}, lambda _, line: [(line, "\n")]]
+    result = run(input=[{"path": files({"a": "C:\\temp"}), "mapper": each} for each in mappers], output={})
+    assert list(result.pairs()) == [("C:\\temp", ""), ("C:\\temp", "\n")]
+
+
 @pytest.mark.parametrize(
     ("format", "line"), [("tsv", b"a\t3\n"), ("jsonl", b'{"key":"a","value":3}\n'), ("csv", b"key,value\na,3\n")]
 )

@@ -9,6 +9,7 @@ from decimal import Decimal
 from functools import partial
 from pathlib import Path
 
+import numpy
 import polars
 import pyarrow as pa
 import pytest
@@ -18,7 +19,9 @@ from redmr import Job, JobError, JobFailed, Pairs, store
 from redmr.cli.outputs import _clean
 from redmr.client.stored_status import status_in_store
 from redmr.job.options import StartOptions
+from redmr.master.checkpoint import Checkpointer
 from redmr.output.delta import claim
+from redmr.protocol.plan import Run
 from tests.output.test_commit import Crash, crash, interrupted, names_in, ready  # noqa: F401
 
 DELTA = {"format": "delta", "records": True}
@@ -106,8 +109,7 @@ def test_types_survive(write, out):
     types = [each["type"] for each in json.loads(opened(out).schema().to_json())["fields"]]
     assert types[:7] == ["byte", "short", "integer", "float", "short", "integer", "long"]
     assert types[7:10] == ["decimal(5,2)", "timestamp_ntz", "timestamp"]
-    write(out, without_vectors := pa.table(columns).drop_columns("vector"), overwrite=True)
-    assert polars.read_delta(out).to_dicts() == without_vectors.to_pylist()
+    assert polars.read_delta(out).to_dicts() == pa.table(columns).to_pylist()
 
 
 def test_partition_values_survive_and_are_recognised_again(write, out):
@@ -122,9 +124,50 @@ def test_partition_values_survive_and_are_recognised_again(write, out):
     ("rows", "keys", "message"),
     [
         (pa.table({"at": pa.array([1], pa.timestamp("ns"))}), {}, r"`at` holds timestamp\[ns], which Delta lacks"),
-        (pa.table({"id": pa.array([1], pa.uint64())}), {}, "`id` holds uint64, which Delta lacks"),
-        ([{"n": 1, "note": None}], {}, "`note` holds only None"),
+        (pa.table({"id": pa.array([2**63], pa.uint64())}), {}, "`id` holds uint64, which Delta lacks"),
+        ([{"took": timedelta(1)}], {}, r"`took` holds duration\[us], which Delta lacks"),
         ([{"n": 1, "N": 2}], {}, "`n` and `N` for one column"),
+    ],
+)
+def test_a_type_that_delta_lacks_fails_the_first_task_that_has_it(write, out, rows, keys, message):
+    with pytest.raises(JobFailed, match=message) as failed:
+        write(out, rows, **keys)
+    assert failed.value.status.failure.task == "map-0-0"
+
+
+def test_a_type_that_delta_lacks_becomes_its_nearest_if_no_value_changes(write, out):
+    at, vectors = datetime(2030, 1, 2, 3, 4, 5, 6), pa.array([[1.5, 2], None, [3, 4]], pa.list_(pa.float32(), 2))
+    rows = pa.table({"at": pa.array([at] * 3, pa.timestamp("ns")), "id": pa.array([1, 2, 3], "uint64"), "v": vectors})
+    write(out, rows.append_column("inside", pa.StructArray.from_arrays([vectors], ["v"])))
+    expected = [{"at": at, "id": n, "v": v, "inside": {"v": v}} for n, v in enumerate(vectors.to_pylist(), 1)]
+    assert polars.read_delta(out).to_dicts() == expected == rows_in(out)
+
+
+def test_a_column_that_is_only_none_in_one_task_takes_its_type_from_another(run, files):
+    def row(_, line):
+        yield None, {"n": int(line), "v": numpy.ones(2, "float32") if int(line) else None}
+
+    result = run(input=files({"a": "0\n", "b": "1\n"}), split_size=2, mapper=row, output=DELTA)
+    assert polars.read_delta(result.output).sort("n").to_dicts() == [{"n": 0, "v": None}, {"n": 1, "v": [1, 1]}]
+
+
+def test_a_named_output_cannot_be_a_delta_table():
+    with pytest.raises(JobError, match="only the job's own `output` can be `delta`"):
+        Job(input="in", output="out", outputs={"side": "delta"})
+
+
+def test_a_master_that_wakes_after_the_commit_deletes_what_it_wrote_late(write, out):
+    result = write(out, days(a=1))
+    late = Checkpointer(Run(id=result.id, output=out))
+    late.space.save_wins(late.space.checkpoint, [])
+    late.give_up(result.status)
+    assert not any(name.startswith("_redmr/") for name in names_in(out))
+
+
+@pytest.mark.parametrize(
+    ("rows", "keys", "message"),
+    [
+        ([{"n": 1, "note": None}], {}, "`note` holds only None"),
         (days(**{"": 1}), BY_DAY, "`day` holds an empty string"),
     ],
 )

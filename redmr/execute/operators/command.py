@@ -137,6 +137,24 @@ def _parse(block: bytes) -> Block:
     return LineBlock(take(parts.values, offsets[:-1]), values, lines)
 
 
+def as_pairs(block: Block) -> Block:
+    """The pairs that a command wrote, to be escaped like any others."""
+    return Block(block.keys, block.values)
+
+
+def before_sorting(block: Block) -> Block:
+    """The pairs that a command wrote, with no value for a line that has no tab, so that `as_lines` can restore it."""
+    assert isinstance(block, LineBlock)
+    has_tab = pc.greater(pc.binary_length(block.lines), pc.binary_length(block.keys))
+    return Block(block.keys, pc.if_else(has_tab, block.values, pa.scalar(None, STRING)))
+
+
+def as_lines(block: Block) -> Block:
+    values = block.values.cast(STRING)
+    lines = pc.binary_join_element_wise(block.keys, values, pa.scalar("\t", STRING), null_handling="skip")
+    return LineBlock(block.keys, values.fill_null(""), lines)
+
+
 def as_numbers(block: Block) -> Block:
     """The pairs that a command wrote, with each value read as an int or a float."""
     with suppress(pa.ArrowInvalid):

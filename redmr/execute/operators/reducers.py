@@ -45,6 +45,14 @@ class IdentityReducer(_Reducer):
             self._output.sink(block)
 
 
+class LineReducer(_Reducer):
+    """The identity, between a command and an output that takes its lines."""
+
+    def process(self, partition: SortedPartition) -> None:
+        for block in groups.with_first_keys(partition.chunks):
+            self._output.sink(command.as_lines(block))
+
+
 class AggregateReducer(_Reducer):
     def __init__(self, aggregate: Aggregate) -> None:
         self._aggregate = aggregate

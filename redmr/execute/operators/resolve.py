@@ -13,6 +13,7 @@ from redmr.execute.operators.reducers import (
     CommandReducer,
     FunctionReducer,
     IdentityReducer,
+    LineReducer,
 )
 from redmr.job.aggregates import AGGREGATES, Aggregate
 from redmr.job.kinds import Command
@@ -36,20 +37,20 @@ def resolve(job: Job) -> list[StepOperators]:
     with_mappers = {number: each for number, each in enumerate(job.input) if each.mapper or each.batch_mapper}
     return [
         StepOperators(
-            mapper=_mapper(step, step),
-            input_mappers={number: _mapper(each, step) for number, each in with_mappers.items()},
+            mapper=_mapper(step, step, job),
+            input_mappers={number: _mapper(each, step, job) for number, each in with_mappers.items()},
             combiner=_combiner(step),
-            reducer=_reducer(step),
+            reducer=LineReducer() if _sorts_lines(job, step) else _reducer(step),
         )
         for step in job.steps
     ]
 
 
-def _mapper(holder: Input | Step, step: Step) -> Mapper:
+def _mapper(holder: Input | Step, step: Step, job: Job) -> Mapper:
     if holder.batch_mapper:
         return BatchMapper(holder.batch_mapper)
     if isinstance(holder.mapper, Command):
-        return CommandMapper(holder.mapper, _conversion_for(step.combiner or step.reducer))
+        return CommandMapper(holder.mapper, _mapper_conversion(job, step))
     return IdentityMapper() if holder.mapper in (None, "identity") else FunctionMapper(holder.mapper)
 
 
@@ -76,6 +77,18 @@ def _reducer(step: Step) -> Reducer | None:
 
 def _aggregate(given: object) -> Aggregate | None:
     return AGGREGATES.get(given) if isinstance(given, str) else None
+
+
+def _sorts_lines(job: Job, step: Step) -> bool:
+    return step is job.steps[-1] and step.reducer == "identity" and job.writes_lines
+
+
+def _mapper_conversion(job: Job, step: Step) -> command.Convert:
+    if _sorts_lines(job, step):
+        return command.before_sorting
+    if step is job.steps[-1] and not (step.shuffles or job.writes_lines):  # a part may have other mappers' pairs too
+        return command.as_pairs
+    return _conversion_for(step.combiner or step.reducer)
 
 
 def _conversion_for(consumer: object) -> command.Convert:

@@ -15,13 +15,13 @@ from msgspec.structs import replace
 
 from redmr import settings, store
 from redmr.errors import JobFailed
-from redmr.formats import hive, pieces
+from redmr.formats import delta_columns, hive, pieces
+from redmr.formats.delta_columns import Field
 from redmr.formats.read_back import partition_value
 from redmr.formats.schemas import parse_type
 from redmr.formats.streams import opened
 from redmr.output import partitions
-from redmr.output.delta import columns, snapshot
-from redmr.output.delta.columns import Field
+from redmr.output.delta import snapshot
 from redmr.output.delta.snapshot import Snapshot
 from redmr.output.manifest import Entry, Manifest, PendingCommit
 from redmr.system.threads import ahead
@@ -112,7 +112,7 @@ def _definition(output: str, own: Manifest, table: Snapshot | None, is_alone: bo
         return
     fields = _fields(output, own, table)
     if table:
-        misfit = columns.misfit(fields, table.fields)
+        misfit = delta_columns.misfit(fields, table.fields)
         if (by := list(table.metadata.partition_columns)) != own.partition_by:
             misfit = f"it is partitioned by {', '.join(by) or 'nothing'}"
         if not (is_alone and _MADE_BY_US in table.metadata.configuration):
@@ -159,12 +159,12 @@ def _fields(output: str, own: Manifest, table: Snapshot | None) -> list[Field]:
     """All parts have one schema. A table needs a column even if no row has come to say which."""
     schema = _footer(output, own.files[0]).schema.to_arrow_schema() if own.files else pa.schema({"value": pa.string()})
     is_only_keys = "" not in own.records and schema == pa.schema([schema[0], ("value", pa.null())])
-    fields = [columns.field(each.name, each.type) for each in ([schema[0]] if is_only_keys else schema)]
+    fields = [delta_columns.field(each.name, each.type) for each in ([schema[0]] if is_only_keys else schema)]
     types, known = own.partition_types.get("", {}), {each["name"]: each for each in table.fields} if table else {}
     for name in own.partition_by:
         kind = parse_type(name, types.get(name, "string"))
-        fields.append(known[name] if name in known and name not in types else columns.field(name, kind))
-    columns.refuse_alike([each["name"] for each in fields])
+        fields.append(known[name] if name in known and name not in types else delta_columns.field(name, kind))
+    delta_columns.refuse_alike([each["name"] for each in fields])
     return fields
 
 

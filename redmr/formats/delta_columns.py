@@ -4,7 +4,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from redmr.errors import JobFailed
+from redmr.errors import DataError
 
 Field = dict[str, Any]  # as in a table's schema
 
@@ -26,7 +26,7 @@ def refuse_alike(names: list[str]) -> None:
     seen: dict[str, str] = {}
     for name in names:
         if seen.setdefault(name.lower(), name) != name:
-            raise JobFailed(f"Delta takes `{seen[name.lower()]}` and `{name}` for one column; rename one")
+            raise DataError(f"Delta takes `{seen[name.lower()]}` and `{name}` for one column; rename one")
 
 
 def _type(kind: Any, column: str) -> Any:
@@ -52,7 +52,7 @@ def _type(kind: Any, column: str) -> Any:
     held = "only None or empty values, and so has no type" if types.is_null(kind) else f"{kind}, which Delta lacks"
     example = ", such as timestamp[us]" if types.is_timestamp(kind) else ""
     example += ", such as int64 or decimal(20,0)" if types.is_uint64(kind) else ""
-    raise JobFailed(f"the column `{column}` holds {held}; give it a type in the output's `schema`{example}")
+    raise DataError(f"the column `{column}` holds {held}; give it a type in the output's `schema`{example}")
 
 
 def misfit(own: list[Field], table: list[Field]) -> str | None:
