@@ -8,7 +8,7 @@ from redmr.settings import VERSION as __version__
 
 if TYPE_CHECKING:
     from redmr import task
-    from redmr.client.api import Handle, Result, run, submit
+    from redmr.client.api import Handle, Result, Session, run, submit
     from redmr.job.kinds import Pairs
     from redmr.job.model import Job
 
@@ -20,6 +20,7 @@ __all__ = [
     "Pairs",
     "RedmrError",
     "Result",
+    "Session",
     "__version__",
     "run",
     "submit",
@@ -27,7 +28,7 @@ __all__ = [
 ]
 
 _MODULE_OF = {"Job": "job.model", "Pairs": "job.kinds", "Result": "client.result"}
-_MODULE_OF |= dict.fromkeys(("Handle", "run", "submit"), "client.api")
+_MODULE_OF |= dict.fromkeys(("Handle", "Session", "run", "submit"), "client.api")
 
 
 def __getattr__(name: str) -> Any:

@@ -7,7 +7,7 @@ import hypothesis
 import pytest
 
 import redmr
-from redmr.client.session import Session
+from redmr.client.runner import Runner
 from redmr.job.options import SessionOptions, StartOptions
 from redmr.worker.process.fork_server import ForkServer
 from tests import servers
@@ -85,7 +85,7 @@ def fork_server():
 
 @pytest.fixture(scope="session")
 def session():
-    with Session(SessionOptions()) as shared:
+    with Runner(SessionOptions()) as shared:
         yield shared
 
 

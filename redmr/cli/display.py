@@ -3,18 +3,17 @@
 import re
 import sys
 import time
-from typing import Any
 
 import click
 import msgspec
 
 from redmr import store
-from redmr.protocol.status import PhaseStatus, Status
+from redmr.client.progress import Bars, progress_line
+from redmr.protocol.status import Status
 from redmr.protocol.units import plural, show_size, show_time
 from redmr.protocol.wire import FunctionRun
 
 _LINE_EVERY = 5.0
-_BARS_AFTER = 0.3  # a job that ends sooner is spared the import, and the flicker
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _WORTH_SHOWING = 1000  # calls; with fewer, it does not matter how a function ran
 _BUILT_IN_COUNTERS = ("map.", "reduce.", "output.records", "skipped_records")
@@ -25,61 +24,26 @@ def printable(text: object) -> str:
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], str(text))
 
 
-def phase_name(phase: PhaseStatus, status: Status) -> str:
-    return f"step {phase.step} {phase.kind}" if status.has_several_steps else phase.kind
-
-
-def progress_line(status: Status) -> str:
-    phases = ", ".join(f"{phase_name(phase, status)} {phase.done:,}/{phase.total:,}" for phase in status.phases)
-    left = f", about {show_time(status.time_left)} left" if status.time_left and status.elapsed > 2 else ""
-    return f"{status.fraction:4.0%}  {phases}; {status.tasks.running:,} running{left}"
-
-
 class Display:
     def __init__(self) -> None:
-        self._bars: Any = None
-        self._began = time.monotonic()
-        self._next_line = self._began + 1
+        self._bars = Bars()
+        self._next_line = time.monotonic() + 1
 
     def say(self, line: str) -> None:
-        if self._bars:
-            self._bars.console.print(printable(line), markup=False, highlight=False, emoji=False, soft_wrap=True)
-        else:
-            click.echo(printable(line), err=True)
+        self._bars.say(printable(line))
 
     def show(self, status: Status) -> None:
-        now = time.monotonic()
         if sys.stderr.isatty():
-            if now - self._began > _BARS_AFTER:
-                self._show_bars(status)
-        elif now >= self._next_line:
+            self._bars.show(status)
+        elif (now := time.monotonic()) >= self._next_line:
             self._next_line = now + _LINE_EVERY
             self.say(progress_line(status))
-
-    def _show_bars(self, status: Status) -> None:
-        if not self._bars:
-            from rich import console, progress
-
-            columns = "{task.description}", progress.BarColumn(), progress.TaskProgressColumn(), "{task.fields[note]}"
-            self._bars = progress.Progress(
-                *columns, console=console.Console(stderr=True), transient=True, auto_refresh=False
-            )
-            for phase in status.phases:
-                self._bars.add_task(phase_name(phase, status), total=1, note="")
-            self._bars.start()
-        for bar, phase in zip(self._bars.task_ids, status.phases):
-            self._bars.update(
-                bar, completed=phase.fraction, note=f"{phase.done:,}/{phase.total:,}  {show_size(phase.bytes_in)}"
-            )
-        self._bars.refresh()
 
     def __enter__(self) -> "Display":
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._bars:
-            self._bars.stop()
-            self._bars = None
+        self._bars.close()
 
 
 def summary(status: Status, warnings: list[str]) -> str:

@@ -16,7 +16,7 @@ from redmr.cli.overrides import load_job
 from redmr.cli.pasting import run_command
 from redmr.client.explain import explainer
 from redmr.client.notices import WaitingNotice
-from redmr.client.session import Session
+from redmr.client.runner import Runner
 from redmr.errors import JobFailed
 from redmr.job.model import Job
 from redmr.job.options import SessionOptions, StartOptions
@@ -59,9 +59,9 @@ def run(
     if report and not os.path.isdir(os.path.dirname(report) or "."):
         raise click.UsageError(f"--report: the folder of {report} does not exist")
     where, display = SessionOptions.among(given), Display()
-    with Session(where, display.say, one_job=True) as session:
+    with Runner(where, display.say, one_job=True) as runner:
         if local and _needs_fixed_hash_seed():
-            session.close()
+            runner.close()
             os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | {"PYTHONHASHSEED": "0"})
         job = load_job(job_file, inputs, output, params)
         job.compile = job.compile and not pdb
@@ -70,31 +70,31 @@ def run(
         for number in (signal.SIGINT, signal.SIGTERM):  # SIGINT too, since a script's background commands ignore it
             signal.signal(number, signal.default_int_handler)
         if local:
-            _run_locally(session, job, start, task, pdb, as_json)
+            _run_locally(runner, job, start, task, pdb, as_json)
             return
         logs = LogReader(display.say, _LOGS_IN_REPORT if report or ui else 0)
         with display:
-            status, interrupted = _run_on_workers(session, job, start, display, logs, ui, report)
+            status, interrupted = _run_on_workers(runner, job, start, display, logs, ui, report)
     gc.freeze()  # spares the search for garbage at exit; safe, as no user code has run in this process
     report_ending(status, as_json, logs, where, interrupted)
 
 
 def _run_on_workers(
-    session: Session, job: Job, start: StartOptions, display: Display, logs: LogReader, ui: bool, report: str | None
+    runner: Runner, job: Job, start: StartOptions, display: Display, logs: LogReader, ui: bool, report: str | None
 ) -> tuple[Status, bool]:
     """Returns the job's last status, and whether Ctrl-C ended it."""
-    interrupted, explain_failure = False, explainer(session.options)
-    with session.running(job, start, logs) as job_client, ExitStack() as pages:
+    interrupted, explain_failure = False, explainer(runner.options)
+    with runner.running(job, start, logs) as job_client, ExitStack() as pages:
         try:
-            if session.options.redis:
+            if runner.options.redis:
                 display.say(f"job {job_client.ledger.id}")
             if ui:
                 from redmr.web.server import serving
                 from redmr.web.views import Views
 
-                page = serving(Views(session.fleet, explain_failure, logs), path=f"/jobs/{job_client.ledger.id}")
+                page = serving(Views(runner.fleet, explain_failure, logs), path=f"/jobs/{job_client.ledger.id}")
                 display.say(f"status page: {pages.enter_context(page)}")
-            status = job_client.wait(WaitingNotice(session.fleet, session.options, display.say), display.show)
+            status = job_client.wait(WaitingNotice(runner.fleet, runner.options, display.say), display.show)
         except KeyboardInterrupt:
             interrupted = True
             status = job_client.cancel()
@@ -102,7 +102,7 @@ def _run_on_workers(
             from redmr.web.report import save_report
             from redmr.web.views import Views
 
-            save_report(report, Views(session.fleet, explain_failure, logs), status)
+            save_report(report, Views(runner.fleet, explain_failure, logs), status)
     return status, interrupted
 
 
@@ -115,16 +115,16 @@ def _needs_fixed_hash_seed() -> bool:
     return os.environ.get("PYTHONHASHSEED") != "0" and is_main_program and not sys.gettrace()
 
 
-def _run_locally(session: Session, job: Job, start: StartOptions, task: str | None, pdb: bool, as_json: bool) -> None:
+def _run_locally(runner: Runner, job: Job, start: StartOptions, task: str | None, pdb: bool, as_json: bool) -> None:
     from redmr.formats.printing import pair_printer
 
     printer = pair_printer(sys.stdout.buffer)
     try:
         with redirect_stdout(sys.stderr) if task or as_json else nullcontext():
             if task:
-                status = session.run_task(job, start, task, (lambda block: None) if as_json else printer.add)
+                status = runner.run_task(job, start, task, (lambda block: None) if as_json else printer.add)
             else:
-                status = session.run_locally(job, start)
+                status = runner.run_locally(job, start)
     except JobFailed as failure:
         if as_json:
             print_json(failure.status)
@@ -136,6 +136,6 @@ def _run_locally(session: Session, job: Job, start: StartOptions, task: str | No
             sys.exit(1)
         raise
     if not task:
-        report_ending(status, as_json, LogReader(), session.options)
+        report_ending(status, as_json, LogReader(), runner.options)
     elif as_json:
         print_json(status)

@@ -13,7 +13,7 @@ from redmr.cli.pasting import run_command
 from redmr.client.connecting import connect_fleet
 from redmr.client.explain import explain
 from redmr.client.notices import WaitingNotice
-from redmr.client.session import Session
+from redmr.client.runner import Runner
 from redmr.job.options import SessionOptions, StartOptions
 from redmr.store.logs import LogReader
 
@@ -35,8 +35,8 @@ def submit(
     """
     job, where = load_job(job_file, inputs, output, params), SessionOptions.among(given)
     command = run_command(job, inputs, output, params, where, overwrite=given["overwrite"])
-    with Session(where, Display().say, one_job=True) as session:
-        click.echo(session.submit(job, StartOptions.among(given | {"command": command})).ledger.id)
+    with Runner(where, Display().say, one_job=True) as runner:
+        click.echo(runner.submit(job, StartOptions.among(given | {"command": command})).ledger.id)
 
 
 @click.command()

@@ -1,11 +1,13 @@
-"""redmr.run and redmr.submit, each a session of one job. Their keywords are the options of job/options.py."""
+"""redmr.Session, and redmr.run and redmr.submit, each a session of one job. Their keywords are in job/options.py."""
 
 import os
-from typing import TYPE_CHECKING
+import weakref
+from typing import TYPE_CHECKING, Self
 
 from redmr.client.notices import StallNotice, to_stderr
+from redmr.client.progress import progress_shown
 from redmr.client.result import Result
-from redmr.client.session import Session
+from redmr.client.runner import Runner
 from redmr.errors import JobError
 from redmr.job.model import Job
 from redmr.job.options import SessionOptions, StartOptions
@@ -14,7 +16,7 @@ from redmr.protocol.status import Status
 if TYPE_CHECKING:
     from redmr.client.job_client import JobClient
 
-__all__ = ["Handle", "Result", "run", "submit"]
+__all__ = ["Handle", "Result", "Session", "run", "submit"]
 
 
 def run(
@@ -35,8 +37,8 @@ def run(
     Raises JobError if the job is refused, and JobFailed if it runs and does not succeed.
     """
     arguments, job = locals(), _as_job(job)
-    with Session(SessionOptions.among(arguments), one_job=True) as session:
-        return session.run(job, StartOptions.among(arguments), local=local)
+    with Runner(SessionOptions.among(arguments), one_job=True) as runner:
+        return runner.run(job, StartOptions.among(arguments), local=local)
 
 
 def submit(
@@ -52,14 +54,58 @@ def submit(
 ) -> "Handle":
     """Hand a job to a fleet and return at once. It goes on if this process ends."""
     arguments, job = locals(), _as_job(job)
-    with Session(SessionOptions.among(arguments), one_job=True) as session:
-        return Handle(session.submit(job, StartOptions.among(arguments)), session.options)
+    with Runner(SessionOptions.among(arguments), one_job=True) as runner:
+        return Handle(runner.submit(job, StartOptions.among(arguments)), runner.options, job)
+
+
+class Session:
+    """Keeps Redis and the workers from one job to the next. The options are those of `redmr.run`.
+
+    The processes start with the first job, and end with the `with` block, with `close()` or with this process.
+    """
+
+    def __init__(
+        self,
+        *,
+        redis: str | None = None,
+        workers: int | None = None,
+        store: str | None = None,
+        queue: str | None = None,
+        prefix: str | None = None,
+    ) -> None:
+        self._runner: Runner | None = Runner(SessionOptions.among(locals()))
+        self._close = weakref.finalize(self, _close, self._runner, os.getpid())
+
+    def run(
+        self,
+        job: Job | str | os.PathLike[str],
+        *,
+        overwrite: bool = False,
+        resume: bool = False,
+        accept_code_change: bool = False,
+        local: bool = False,
+    ) -> Result:
+        """Run a job and wait for it, as `redmr.run` does. The Result outlives the session."""
+        if not self._runner:
+            raise JobError("this Session is closed; make a new one")
+        return self._runner.run(_as_job(job), StartOptions.among(locals()), local=local)
+
+    def close(self) -> None:
+        self._runner = None
+        self._close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
 
 class Handle:
     """A submitted job."""
 
-    def __init__(self, job_client: "JobClient", options: SessionOptions) -> None:
+    def __init__(self, job_client: "JobClient", options: SessionOptions, job: Job) -> None:
+        self._job = job  # a Result that it reads must last until it has ended
         self._job_client, self.id = job_client, job_client.ledger.id
         self._options, self._notice = options, StallNotice(to_stderr)
 
@@ -68,11 +114,18 @@ class Handle:
 
     def wait(self, timeout: float | None = None) -> Result:
         """Raises JobFailed if the job fails or is cancelled, and TimeoutError if it outlasts `timeout`."""
-        return Result(self._job_client.wait(self._notice, timeout=timeout), self._options)
+        with progress_shown() as show:
+            status = self._job_client.wait(self._notice, show, timeout=timeout)
+        return Result(status, self._options)
 
     def cancel(self) -> Status:
         """Stop the job, and leave it ready to be resumed."""
         return self._job_client.cancel()
+
+
+def _close(runner: Runner, owner: int) -> None:
+    if os.getpid() == owner:  # a forked copy of this process must leave the session alone as it exits
+        runner.close()
 
 
 def _as_job(given: Job | str | os.PathLike[str]) -> Job:

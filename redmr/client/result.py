@@ -1,18 +1,21 @@
 """A committed output."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from redmr import store
 from redmr.client.explain import explain
 from redmr.errors import JobError, JobFailed
+from redmr.formats import registry
+from redmr.job.kinds import EarlierResult, Frame, Pairs
+from redmr.job.model import NamedOutput
 from redmr.job.options import SessionOptions
 from redmr.output import commit, manifest
 from redmr.protocol.status import Status
 
 
-class Result:
-    """What a job that succeeded left: `files`, `counters`, `status`, and `pairs()`."""
+class Result(EarlierResult):
+    """What a job that succeeded left: `files`, `counters`, `status`, and its pairs. A job can read it."""
 
     def __init__(self, status: Status, options: SessionOptions | None = None) -> None:
         if status.state != "succeeded":
@@ -33,14 +36,55 @@ class Result:
         for part in parts_of(self.output, self._committed(), self._entries()):
             yield from part.pairs()
 
+    def to_arrow(self) -> Any:
+        """A pyarrow Table with the columns of a Parquet output: `key`, and `value` or one for each of a dict's keys."""
+        from redmr.client.parts import parts_of
+        from redmr.formats.as_table import as_table
+
+        found = self._committed()
+        options = NamedOutput(format="parquet", records="" in found.records)
+        return as_table(parts_of(self.output, found, self._entries()), options)
+
+    def to_pandas(self) -> Any:
+        """`to_arrow()`, as a pandas DataFrame."""
+        return self.to_arrow().to_pandas()
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.to_arrow().__arrow_c_stream__(requested_schema)
+
+    def _as_input(self) -> tuple[str | Pairs, str | None]:
+        """Workers read the files themselves if those give the same values as `pairs()`. Otherwise they get a copy."""
+        found, entries = self._committed(), self._entries()
+        if not (now := commit.read_settled(self.output)) or not set(entries) <= set(now.files):
+            raise self._replaced()
+        is_whole, has_records = len(entries) == len(now.files), "" in found.records
+        if entries and is_whole and (has_records or found.format == registry.LOSSLESS):
+            return self.output, found.format
+        if has_records:
+            return Frame(self), None
+        return Pairs(_PairsOf(self)), None
+
     def _entries(self) -> list[manifest.Entry]:
         found = self._committed()
         return [entry for entry in found.files if (entry.run or found.run) == self.id]
 
     def _committed(self) -> manifest.Manifest:
         if not self._manifest:
-            raise JobError(f"{store.shown(self.output)} no longer holds the output of job {self.id}")
+            raise self._replaced()
         return self._manifest
+
+    def _replaced(self) -> JobError:
+        return JobError(f"{store.shown(self.output)} no longer holds the output of job {self.id}")
 
     def __repr__(self) -> str:
         return f"<redmr.Result of job {self.id}: {self.counters['output.records']:,} pairs in {self.output}>"
+
+
+class _PairsOf(Iterable[tuple[Any, Any]]):
+    """Read anew for each run, so that they need not fit in memory."""
+
+    def __init__(self, result: Result) -> None:
+        self._result = result
+
+    def __iter__(self) -> Iterator[tuple[Any, Any]]:
+        return self._result.pairs()

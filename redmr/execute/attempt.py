@@ -45,7 +45,16 @@ class Executor:
     same records twice: around a sample, after a failure, and for a task that has run here before.
     """
 
-    def __init__(self, run: Run, folder: str, crash_marker: CrashMarker, import_from: str | None = None) -> None:
+    def __init__(
+        self,
+        run: Run,
+        folder: str,
+        crash_marker: CrashMarker,
+        import_from: str | None = None,
+        inspected: tuple[Bundle, Program] | None = None,
+    ) -> None:
+        """`inspected` is the job's code, if this process has imported it already to inspect it."""
+        self._inspected = inspected
         self._space, self._folder = Workspace(run), folder
         self._crash_marker, self._import_from = crash_marker, import_from
         self._loaded: tuple[Plan, Program] | None = None
@@ -117,6 +126,12 @@ class Executor:
             bundle = msgspec.msgpack.decode(store.at(url).read(url), type=Bundle)
         except FileNotFoundError:
             raise missing(self._space.scratch) from None
+        inspected, self._inspected = self._inspected, None
+        if inspected:
+            self._modules_used = self._has_imported = True
+            if msgspec.structs.replace(inspected[0], expected={}, digests=bundle.digests) == bundle:
+                return plan, inspected[1]
+            inspected[1].discard()
         private = for_sample or self._modules_used
         self._modules_used |= not for_sample
         try:

@@ -1,20 +1,80 @@
-"""Saving the input that a job gives as redmr.Pairs, so that workers can read it."""
+"""Saving the input that a job gives as redmr.Pairs or as a data frame, so that workers can read it."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import Any, BinaryIO, Protocol
+from typing import Any, BinaryIO, ClassVar, Protocol
 
+import pyarrow as pa
+
+from redmr import settings
+from redmr.columns import types
 from redmr.columns.snapshots import is_pair, snapshot
 from redmr.errors import DataError, brief
+from redmr.formats import registry
 from redmr.formats.blocks import in_blocks
 from redmr.formats.pairs import FrameWriter
+from redmr.formats.protocols import InputOptions, key_fields, wanted_fields
 
 
 class GivenPairs(Protocol):
     pairs: Iterable[tuple[Any, Any]]
+    format: ClassVar[str]
+
+
+def save(file: BinaryIO, given: GivenPairs, options: InputOptions, split_size: int | None) -> str:
+    """Returns a digest."""
+    if given.format == registry.LOSSLESS:
+        return save_pairs(file, given)
+    from redmr.formats import frame
+
+    table = _storable(_wanted_columns(_read_frame(given), options))
+    return frame.write(file, table, min(split_size or settings.MIN_SPLIT, settings.MIN_SPLIT))
+
+
+def _read_frame(given: GivenPairs) -> Any:
+    rows: Any = given.pairs
+    try:
+        if hasattr(type(rows), "reset_index"):  # a pandas index is data if it has a name
+            rows = rows.reset_index(drop=all(name is None or name in rows.keys() for name in rows.index.names))  # noqa: SIM118
+        table = pa.table(rows)
+    except (pa.ArrowException, ValueError, TypeError, OverflowError) as error:
+        raise DataError(
+            f"the input, a {type(given.pairs).__name__}, is not a table that Arrow can hold: {error}; "
+            "give it columns of one type each, or use redmr.Pairs(pairs)"
+        ) from None
+    if isinstance(rows, pa.RecordBatchReader | Iterator):  # or a second run would find it empty
+        given.pairs = table
+    return table.replace_schema_metadata()
+
+
+def _wanted_columns(table: Any, options: InputOptions) -> Any:
+    names = table.column_names
+    for key, wanted in (("key", key_fields(options)), ("columns", options.columns)):
+        if absent := [name for name in wanted if name not in names]:
+            raise DataError(f"`{key}` names {brief(absent[0])}, which the frame lacks; it has {brief(names, 1000)}")
+    chosen = wanted_fields(options) or names
+    if repeated := [name for name, count in Counter(names).items() if count > 1 and name in chosen]:
+        raise DataError(f"the frame has several columns called `{repeated[0]}`; rename or drop all but one")
+    return table.select(chosen)
+
+
+def _storable(table: Any) -> Any:
+    """Without views and runs, a slice of which would take the whole column's bytes with it."""
+    for at, field in enumerate(table.schema):
+        if types.holds(field.type, lambda kind: getattr(kind, "extension_name", "") == "pandas.period"):
+            raise DataError(f"the frame's `{field.name}` holds periods, which would become numbers; use `.astype(str)`")
+        if types.holds(field.type, _is_view):
+            table = table.set_column(at, field.name, types.stored_as(table[at], types.for_rows))
+    return table
+
+
+def _is_view(kind: Any) -> bool:
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return kind in (pa.string_view(), pa.binary_view()) or pa.types.is_run_end_encoded(kind)
 
 
 def save_pairs(file: BinaryIO, given: GivenPairs) -> str:
-    """Returns a digest. Frames start at one pair and grow, so that even a short list can be split among workers."""
+    """Frames start at one pair and grow, so that even a short list can be split among workers."""
     if isinstance(given.pairs, Iterator):  # or a second run would find it empty
         given.pairs = list(map(_snapshot_pair, given.pairs))
     writer = FrameWriter(file)

@@ -65,7 +65,7 @@ def cut(piece: Piece, options: InputOptions, size: int) -> list[Piece]:
     return [replace(piece, start=start, end=stop) for start, stop in zip(starts, [*starts[1:], piece.size])]
 
 
-def _blocks(piece: Piece) -> Iterator[tuple[Block, int]]:
+def read_blocks(piece: Piece) -> Iterator[tuple[Block, int]]:
     with opened(piece) as stream:
         end = min(_frames_end(stream, piece), piece.start + piece.size)
         start = stream.seek(max(piece.start, len(_SIGNATURE)))
@@ -77,20 +77,20 @@ def _blocks(piece: Piece) -> Iterator[tuple[Block, int]]:
 
 
 def records(piece: Piece, options: InputOptions) -> Iterator[Records]:
-    return (block_records(*found) for found in _blocks(piece))
+    return (block_records(*found) for found in read_blocks(piece))
 
 
 def tables(piece: Piece, options: InputOptions) -> Iterator[Batch]:
-    return (block_table(*found) for found in _blocks(piece))
+    return (block_table(*found) for found in read_blocks(piece))
 
 
 def read_back(part: Piece) -> Iterator[tuple[Any, Any]]:
-    return (pair for block, _ in _blocks(part) for pair in block.pairs())
+    return (pair for block, _ in read_blocks(part) for pair in block.pairs())
 
 
 def print_part(part: Piece, target: BinaryIO, unpickle: bool) -> None:
     printer = pair_printer(target)
-    for block, _ in _blocks(part):
+    for block, _ in read_blocks(part):
         if not unpickle and (has_pickles(block.keys.type) or has_pickles(block.values.type)):
             raise DataError(f"{part.file.url} holds pickles, which can run code; if you trust it, add --unpickle")
         printer.add(block)

@@ -64,6 +64,9 @@ class _LineFormat(Reader, SectionReader, Writer, Protocol): ...
 class _TableReader(FieldReader, SectionReader, Protocol): ...
 
 
+class _FrameFormat(_TableReader, Cutter, Protocol): ...
+
+
 def _text() -> _LineFormat:
     from redmr.formats import text
 
@@ -122,6 +125,12 @@ def _pairs() -> _BlockFormat:
     from redmr.formats import pairs
 
     return pairs
+
+
+def _frame() -> _FrameFormat:
+    from redmr.formats import frame
+
+    return frame
 
 
 def _custom() -> _ReaderAndWriter:
@@ -189,16 +198,20 @@ OUTPUTS = {format.name: format for format in _OUTPUTS}
 CUSTOM_INPUT = InputFormat("custom", _custom)
 CUSTOM_OUTPUT = OutputFormat("custom", None, _custom, writes_at_end=True)
 
+# redmr's copy of a data frame. Plans record this name, and no job can give it.
+FRAME = InputFormat("frame", _frame, cutter=_frame, fields=_frame, sections=_frame, keys_are_positions=True)
+
 DEFAULT_INPUT = "text"
 DEFAULT_OUTPUT = "tsv"
 LOSSLESS = "pairs"  # keeps every type, so it holds redmr.Pairs and the result of a job with no `output`
 
+_READABLE = INPUTS | {FRAME.name: FRAME}
 _BY_EXTENSION = {extension: format for format in _INPUTS for extension in format.extensions}
 
 
 def input_format(format: object) -> InputFormat:
     """The format that a job or a plan names."""
-    return INPUTS.get(format, CUSTOM_INPUT) if isinstance(format, str) else CUSTOM_INPUT
+    return _READABLE.get(format, CUSTOM_INPUT) if isinstance(format, str) else CUSTOM_INPUT
 
 
 def output_format(format: object) -> OutputFormat:

@@ -1,5 +1,6 @@
 """The kinds of value that a job's keys take."""
 
+import abc
 import codecs
 import os
 import re
@@ -7,10 +8,10 @@ import shlex
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from redmr.errors import JobError, brief, mask_url, redact
-from redmr.formats.registry import LOSSLESS
+from redmr.formats.registry import FRAME, LOSSLESS
 from redmr.job.declare import Kind, suggestion
 from redmr.protocol.units import parse_size, parse_time
 
@@ -30,6 +31,33 @@ class Pairs:
     """An input in memory: `Job(input=Pairs([(key, value), ...]))`."""
 
     pairs: Iterable[tuple[Any, Any]]
+    format: ClassVar[str] = LOSSLESS  # of the copy that workers read
+
+
+class Frame(Pairs):
+    """Anything with the Arrow stream interface. Its pairs are each row's number, and the row as a dict."""
+
+    format = FRAME.name
+
+    def __init__(self, rows: Any) -> None:
+        self.pairs = rows
+
+
+class EarlierResult(abc.ABC):
+    """A redmr.Result, as far as a job that reads it needs to know."""
+
+    @abc.abstractmethod
+    def _as_input(self) -> tuple[str | Pairs, str | None]:
+        """A `path` and a `format`."""
+
+
+def path_and_format(path: Any, format: Any) -> tuple[str | Pairs, Any]:
+    """An input's keys, with a Result replaced by what it holds."""
+    if not isinstance(path, EarlierResult):
+        return path, format
+    if format:
+        raise ValueError("a Result needs no `format`; to read its files in another, give `path: result.output`")
+    return path._as_input()
 
 
 Function = str | Callable[..., Any] | Command
@@ -53,13 +81,15 @@ def _path(value: Any) -> str:
     return path
 
 
-def _path_or_pairs(value: Any) -> str | Pairs:
-    if not isinstance(value, str | os.PathLike | Pairs):
-        raise ValueError(
-            f"expected a path, not {brief(value)}; for data in memory use redmr.Pairs(pairs), "
-            f"and for a result {{'path': result.output, 'format': '{LOSSLESS}'}}"
-        )
-    return value if isinstance(value, Pairs) else _path(value)
+def _path_or_data(value: Any) -> str | Pairs | EarlierResult:
+    if isinstance(value, str | os.PathLike):
+        return _path(value)
+    if isinstance(value, Pairs | EarlierResult):
+        return value
+    if hasattr(type(value), "__arrow_c_stream__"):
+        return Frame(value)
+    hint = "call .collect() on it" if hasattr(value, "collect") else "for other data in memory use redmr.Pairs(pairs)"
+    raise ValueError(f"expected a path, a data frame or a Result, not {brief(value)}; {hint}")
 
 
 def _flag(value: Any) -> bool:
@@ -181,7 +211,7 @@ def code(*built_in: str, commands: bool = False) -> Kind:
 
 TEXT = Kind(_text, {"type": "string"})
 PATH = Kind(_path, {"type": "string"})
-PATH_OR_PAIRS = Kind(_path_or_pairs, {"type": "string"})
+PATH_OR_PAIRS = Kind(_path_or_data, {"type": "string"})
 FLAG = Kind(_flag, {"type": "boolean"})
 SIZE = Kind(parse_size, {"type": ["string", "integer"]})
 MEMORY = Kind(_memory, SIZE.schema)

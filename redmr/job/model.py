@@ -46,6 +46,8 @@ class Input:
     def __post_init__(self) -> None:
         if self.path is None:
             raise WrongKey("`path` is missing")
+        for name, value in zip(("path", "format"), kinds.path_and_format(self.path, self.format)):
+            object.__setattr__(self, name, value)
         _only_one(self, "mapper", "batch_mapper")
 
 

@@ -73,7 +73,7 @@ class _Planner:
         sources = []
         for number, source in enumerate(given.input):
             if isinstance(source.path, Pairs):
-                source = dataclasses.replace(source, path=self.space.pairs(number), format=registry.LOSSLESS)
+                source = dataclasses.replace(source, path=self.space.pairs(number), format=source.path.format)
             elif not registry.is_custom_input(source.format) or os.path.exists(store.locate(source.path, given.folder)):
                 source = dataclasses.replace(source, path=store.locate(source.path, given.folder))
             sources.append(source)
@@ -175,7 +175,7 @@ class _Planner:
         only_in_memory = not listed
         for number, source in enumerate(self._given.input):
             if isinstance(source.path, Pairs):
-                input_keys.check(job.input[number], registry.INPUTS[registry.LOSSLESS], [])
+                input_keys.check(job.input[number], registry.input_format(source.path.format), [])
                 listed[number] = [self._save_pairs(number, source.path)]
         pieces = [piece for some in listed.values() for piece in some]
         size = job.split_size or splitting.default_split_size(sum(piece.size for piece in pieces), only_in_memory)
@@ -198,15 +198,17 @@ class _Planner:
         return splits or [Split([])], size, stages.default_reducers(sum(map(splitting.weight, pieces)), unsized)
 
     def _save_pairs(self, number: int, given: Pairs) -> Piece:
-        from redmr.formats.in_memory import save_pairs  # it imports Arrow
+        from redmr.formats.in_memory import save  # it imports Arrow
 
         url = self.space.pairs(number)
         self.has_written = True
         with store.at(url).create(url) as stream:
-            self._versions[f"the pairs of input {number}"] = save_pairs(stream, given)
+            self._versions[f"the pairs of input {number}"] = save(
+                stream, given, self._job.input[number], self._job.split_size
+            )
         file = store.at(url).stat(url)
         assert file
-        return Piece(number, registry.LOSSLESS, file, in_memory=True)
+        return Piece(number, given.format, file, in_memory=True)
 
     def _save(
         self, plan: Plan, code: bytes, splits: list[StoredSplit], fingerprint: object, inherited: list[Ended]

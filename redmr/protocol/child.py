@@ -31,6 +31,14 @@ class Inspection(Struct, frozen=True, tag=True, array_like=True):
     bundle: Bundle
 
 
+class Surroundings(Struct, frozen=True, tag=True, array_like=True):
+    """What a session's process has now, if that has changed since its fork server started. It gets no answer."""
+
+    environment: dict[bytes, bytes]
+    paths: list[bytes]  # its sys.path
+    dropped_paths: list[bytes]
+
+
 class Beat(Struct, frozen=True, tag=True, array_like=True):
     """The attempt has moved since the last beat."""
 
@@ -51,5 +59,5 @@ class Inspected(Struct, frozen=True, tag=True, array_like=True):
 
 
 encode = msgpack.encode
-decode_request = msgpack.Decoder(Assignment | Inspection).decode
+decode_request = msgpack.Decoder(Assignment | Inspection | Surroundings).decode
 decode_answer = msgpack.Decoder(Beat | Finished | Inspected).decode

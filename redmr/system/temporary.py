@@ -20,7 +20,7 @@ _FOLDER_ONLY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 class TemporaryFolder:
     def __init__(self, parent: str | None = None) -> None:
         parent = parent or tempfile.gettempdir()
-        _delete_abandoned(parent)
+        delete_abandoned(parent)
         while True:  # another process may delete it as abandoned before it is locked
             self.path, self._cleanup = tempfile.mkdtemp(prefix=_PREFIX, dir=parent), ExitStack()
             with suppress(FileNotFoundError):
@@ -43,7 +43,7 @@ class TemporaryFolder:
 
 
 @cache  # once for each parent folder
-def _delete_abandoned(parent: str) -> None:
+def delete_abandoned(parent: str) -> None:
     with suppress(PermissionError), os.scandir(parent) as entries:
         for path in [entry.path for entry in entries if entry.name.startswith(_PREFIX)]:
             with suppress(OSError), ExitStack() as stack:  # it is in use, gone, or another user's

@@ -14,7 +14,7 @@ current: ContextVar["Slot"] = ContextVar("slot")  # how a ticket, which RQ calls
 class Slot:
     def __init__(self, worker: Worker, number: int) -> None:
         self.worker, self.flags = worker, StopFlags()
-        self.supervisor = Supervisor(worker.info, number, worker.fork_server, self.flags)
+        self.supervisor = Supervisor(worker.info, number, worker.fork_server, self.flags, worker.warm)
         self._tickets = TicketTaker(
             worker.fleet,
             f"{worker.info.name}.{number}",

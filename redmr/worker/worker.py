@@ -4,6 +4,7 @@ import logging
 import os
 import socket
 import threading
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -16,6 +17,9 @@ from redmr.protocol.plan import Run
 from redmr.protocol.wire import WorkerInfo
 from redmr.system import threads
 from redmr.worker.process.fork_server import ForkServer
+
+if TYPE_CHECKING:
+    from redmr.worker.process.warm_children import WarmChildren
 
 log = logging.getLogger("redmr")
 
@@ -32,7 +36,10 @@ def describe_worker(
 
 
 class Worker:
-    def __init__(self, fleet: Fleet, info: WorkerInfo, fork_server: ForkServer) -> None:
+    def __init__(
+        self, fleet: Fleet, info: WorkerInfo, fork_server: ForkServer, warm: "WarmChildren | None" = None
+    ) -> None:
+        self.warm = warm  # in a session
         self.fleet, self.info, self.fork_server = fleet, info, fork_server
         self.demand = 0  # the slots that the fleet's jobs could use, at the last heartbeat
         self._masters: dict[str, Master] = {}

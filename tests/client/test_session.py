@@ -2,14 +2,19 @@
 
 import inspect
 import os
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields
 
 import psutil
 import pytest
 
 import redmr
-from redmr.client.session import Session
 from redmr.job.options import SessionOptions, StartOptions
+from tests.project import is_gone
+from tests.servers import wait_for
 
 
 def job(mapper, **keys):
@@ -22,13 +27,17 @@ def parent_of_task():
 
 def test_jobs_in_turn_share_one_redis_worker_and_fork_server_even_after_a_failure():
     before = set(psutil.Process().children())
-    with Session(SessionOptions(workers=1)) as session:
-        first = session.run(parent_of_task(), StartOptions())
+    with redmr.Session(workers=1) as session:
+        first = session.run(parent_of_task())
         with pytest.raises(redmr.JobFailed, match="ZeroDivisionError") as failure:
-            session.run(job(lambda key, line: [(1 / key, 1)]), StartOptions())
-        second = session.run(parent_of_task(), StartOptions())
-        assert {status.id for status in session.fleet.statuses()} == {first.id, failure.value.status.id, second.id}
-        assert len(session.fleet.workers()) == 1
+            session.run(job(lambda key, line: [(1 / key, 1)]))
+        second = session.run(parent_of_task())
+        assert {status.id for status in session._runner.fleet.statuses()} == {
+            first.id,
+            failure.value.status.id,
+            second.id,
+        }
+        assert len(session._runner.fleet.workers()) == 1
     assert list(first.pairs()) == list(second.pairs()) != []
     assert set(psutil.Process().children()) <= before
     assert not os.path.exists(os.path.dirname(failure.value.status.output))
@@ -46,3 +55,112 @@ def test_the_public_functions_take_every_declared_option():
     declared = {option.name for option in (*fields(SessionOptions), *fields(StartOptions)) if option.metadata}
     assert set(inspect.signature(redmr.run).parameters) == declared | {"job", "local"}
     assert set(inspect.signature(redmr.submit).parameters) == declared - {"workers"} | {"job"}
+    of_session = {*inspect.signature(redmr.Session).parameters, *inspect.signature(redmr.Session.run).parameters}
+    assert of_session == declared | {"self", "job", "local"}
+
+
+@pytest.fixture(scope="module")
+def warm():
+    with redmr.Session(workers=2) as session:
+        session.run(parent_of_task())
+        yield session
+
+
+def only_key(result):
+    [(key, _)] = result.pairs()
+    return key
+
+
+def test_a_small_job_is_imported_once_and_runs_in_one_process_of_its_own(warm, files, tmp_path):
+    code = f"""import os
+with open({str(tmp_path / "imports")!r}, "a") as log:
+    print(os.getpid(), file=log)
+def mapper(key, line): yield os.getpid(), 1
+def reducer(key, values): yield key, os.getpid()
+"""
+    keys = f"{{input: in.txt, mapper: 'own:mapper', reducer: 'own:reducer', output: {tmp_path}/out}}"
+    folder = files({"own.py": code, "in.txt": "a\n", "job.yaml": keys})
+    pairs = [pair for _ in range(2) for pair in warm.run(folder, overwrite=True).pairs()]
+    assert pairs == [(pid, pid) for pid in (tmp_path / "imports").read_text().split()]
+    assert pairs[0] != pairs[1]
+
+
+def test_each_job_sees_its_own_code(warm, files, tmp_path):
+    keys = f"{{input: in.txt, mapper: 'own:mapper', output: {tmp_path}/out}}"
+    folder = files({"in.txt": "a\n", "job.yaml": keys})
+    for word in ("one", "two"):
+        (folder / "own.py").write_text(f"def mapper(key, line): yield {word!r}, 1")
+        assert only_key(warm.run(folder, overwrite=True)) == word
+
+
+def test_what_a_job_does_to_a_library_does_not_reach_the_next(warm):
+    def mapper(key, line):
+        yield hasattr(os, "spoiled"), 1
+        os.spoiled = True
+
+    assert [only_key(warm.run(job(mapper))) for _ in range(2)] == [False, False]
+
+
+def test_a_job_sees_the_environment_as_it_is_now_without_a_new_fork_server(warm, monkeypatch):
+    seen = job(lambda key, line: [((os.environ.get("COLOUR"), os.environ.get("PATH"), os.getppid()), 1)])
+    _, path, server = only_key(warm.run(seen))
+    with monkeypatch.context() as patch:
+        patch.setenv("COLOUR", "red")
+        patch.delenv("PATH")
+        assert only_key(warm.run(seen)) == ("red", None, server)
+    assert only_key(warm.run(seen)) == (None, path, server)
+
+
+def test_a_job_finds_a_library_that_was_put_on_the_path_later(warm, files, monkeypatch):
+    folder = files({"site-packages/later.py": "WORD = 'found'"})
+    monkeypatch.syspath_prepend(folder / "site-packages")
+    assert only_key(warm.run(job(lambda key, line: [(__import__("later").WORD, 1)]))) == "found"
+
+
+def test_a_job_runs_after_the_first_working_folder_has_gone(files, monkeypatch):
+    first, second = files({"in.txt": "first\n"}), files({"in.txt": "second\n"})
+    with redmr.Session(workers=1) as session:
+        for folder in (first, second):
+            monkeypatch.chdir(folder)
+            result = session.run(redmr.Job(input="in.txt", mapper=lambda key, line: [(line, 1)]))
+            (folder / "in.txt").unlink()
+            assert only_key(result) == ("first" if folder is first else "second")
+            monkeypatch.chdir(folder.parent)
+            folder.rmdir()
+
+
+def test_a_variable_that_python_reads_as_it_starts_takes_effect_too(warm, monkeypatch):
+    monkeypatch.setenv("PYTHONINTMAXSTRDIGITS", "777")
+    assert only_key(warm.run(job(lambda key, line: [(sys.get_int_max_str_digits(), 1)]))) == 777
+
+
+def test_threads_can_share_a_session(warm):
+    def run(number):
+        return only_key(warm.run(job(lambda key, line: [(number, 1)], reducer="sum")))
+
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(run, range(6))) == list(range(6))
+
+
+def test_a_closed_session_refuses_a_job():
+    with redmr.Session() as session:
+        pass
+    with pytest.raises(redmr.JobError, match="closed"):
+        session.run(parent_of_task())
+
+
+@pytest.mark.parametrize("ending", ["exit", "kill"])
+def test_a_process_that_never_closes_its_session_leaves_nothing_behind(tmp_path_factory, ending):
+    temporary = tmp_path_factory.mktemp("t")
+    script = "import redmr; s = redmr.Session(); r = s.run(redmr.Job(input=redmr.Pairs([(1, 2)]))); input('ready\\n')"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "env": os.environ | {"TMPDIR": str(temporary)}}
+    with psutil.Popen([sys.executable, "-c", script], **pipes) as process:
+        assert process.stdout.readline() == b"ready\n"
+        family = process.children(recursive=True)
+        assert family and os.listdir(temporary)
+        if ending == "kill":
+            process.send_signal(signal.SIGKILL)
+        else:
+            process.communicate(b"\n")
+    wait_for(lambda: all(map(is_gone, family)))
+    assert os.listdir(temporary) == []

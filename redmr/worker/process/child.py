@@ -11,7 +11,7 @@ from multiprocessing.connection import Connection
 from redmr.errors import signal_name
 from redmr.execute.crash_marker import CrashMarker
 from redmr.protocol import child
-from redmr.protocol.child import Assignment, Beat, Finished, Inspected, Inspection
+from redmr.protocol.child import Assignment, Beat, Finished, Inspected, Inspection, Surroundings
 from redmr.system.temporary import TemporaryFolder
 from redmr.worker.process.capture import Capture
 from redmr.worker.process.fork_server import ForkServer
@@ -41,7 +41,7 @@ def _shared_memory(folder: str, stack: ExitStack) -> int:
 class Child:
     def __init__(self, fork_server: ForkServer) -> None:
         """Raises OSError if this machine lacks the disk space or the descriptors for one."""
-        self._fork_server, self.has_answered = fork_server, False
+        self._fork_server, self.has_answered, self._is_new = fork_server, False, True
         with ExitStack() as kept_open, ExitStack() as closed_after_fork:
             folder = kept_open.enter_context(TemporaryFolder())
             self.stdout, self.stderr = (kept_open.enter_context(closing(Capture())) for _ in range(2))
@@ -65,6 +65,9 @@ class Child:
         self.stdout.clear()
         self.stderr.clear()
         with suppress(OSError):  # `receive` reports the death
+            if self._is_new and (changes := self._fork_server.changes):
+                self._channel.send_bytes(child.encode(Surroundings(*changes)))
+            self._is_new = False
             self._channel.send_bytes(child.encode(request))
 
     def receive(self, seconds: float) -> Beat | Finished | Inspected | None:

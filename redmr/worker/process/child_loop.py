@@ -2,8 +2,12 @@
 
 import faulthandler
 import gc
+import importlib
+import os
 import sys
+import tempfile
 import threading
+import time
 from multiprocessing.connection import Connection
 
 from redmr.execute import faults
@@ -12,7 +16,7 @@ from redmr.execute.crash_marker import CrashMarker
 from redmr.execute.program import Program
 from redmr.execute.user_code import randomness
 from redmr.protocol import child
-from redmr.protocol.child import Assignment, Beat, Inspected, Inspection
+from redmr.protocol.child import Assignment, Beat, Bundle, Inspected, Inspection, Surroundings
 from redmr.system import threads
 
 _REPORT_EVERY = 0.2
@@ -24,6 +28,7 @@ def serve(channel: Connection, crash_marker: CrashMarker, folder: str) -> None:
     # Bulk allocation would run the garbage collector all the time. `report_progress` collects young cycles instead.
     gc.set_threshold(200_000)
     executor: Executor | None = None
+    inspected: tuple[Bundle, Program] | None = None
     sending = threading.Lock()
     last_reported: object = None
 
@@ -41,19 +46,35 @@ def serve(channel: Connection, crash_marker: CrashMarker, folder: str) -> None:
                 request = child.decode_request(channel.recv_bytes())
             except (EOFError, OSError):
                 return
+            if isinstance(request, Surroundings):
+                _take_on(request)
+                continue
             if isinstance(request, Assignment):
-                executor = executor or Executor(request.run, folder, crash_marker)
+                executor = executor or Executor(request.run, folder, crash_marker, inspected=inspected)
+                inspected = None
                 answer: object = executor.run(request.attempt)
             else:
-                answer = _inspect(request, folder)
+                answer, inspected = _inspect(request, folder)
             sys.stdout.flush()
             sys.stderr.flush()
             with sending:
                 channel.send_bytes(child.encode(answer))
 
 
-def _inspect(request: Inspection, folder: str) -> Inspected:
+def _inspect(request: Inspection, folder: str) -> tuple[Inspected, tuple[Bundle, Program] | None]:
     try:
-        return Program(request.bundle, folder).inspect()
+        program = Program(request.bundle, folder)
+        return program.inspect(), (request.bundle, program)
     except (Exception, SystemExit) as error:
-        return Inspected(faults.describe(error))
+        return Inspected(faults.describe(error)), None
+
+
+def _take_on(surroundings: Surroundings) -> None:
+    for name in os.environb.keys() - surroundings.environment.keys():
+        del os.environb[name]
+    os.environb.update(surroundings.environment.items() - os.environb.items())
+    time.tzset()
+    tempfile.tempdir = None
+    own = [path for path in sys.path if os.fsencode(path) not in surroundings.dropped_paths]
+    sys.path[:] = dict.fromkeys([*own, *map(os.fsdecode, surroundings.paths)])
+    importlib.invalidate_caches()

@@ -17,6 +17,8 @@ import shutil
 import signal
 import socket
 import sys
+import tempfile
+import time
 import traceback
 from contextlib import suppress
 from multiprocessing.connection import Connection
@@ -25,14 +27,16 @@ from typing import NoReturn
 import pyarrow as pa
 
 from redmr.execute.crash_marker import CrashMarker
+from redmr.system.temporary import delete_abandoned
 from redmr.worker.process import child_loop
-from redmr.worker.process.fork_server import IMPORT_S3, raise_file_limit
+from redmr.worker.process.fork_server import CLOSE, IMPORT_S3, WARM_UP, raise_file_limit
 
 _PR_SET_PDEATHSIG = 1
 _OPEN_FILES = 4096  # one for each child
 
 
 def main(descriptor: int) -> NoReturn:
+    starter, is_for_session = os.getppid(), False
     pa.set_cpu_count(1)  # a slot is one core
     gc.freeze()
     raise_file_limit(_OPEN_FILES)
@@ -65,8 +69,14 @@ def main(descriptor: int) -> NoReturn:
                 kill_and_reap(pid)
         if control.fileno() in ready:
             message, descriptors, _, _ = socket.recv_fds(control, 1, 5)
-            if not message:
+            if message in (b"", CLOSE):
                 break
+            if message == WARM_UP:
+                from redmr.worker.process.warm_up import warm_up
+
+                warm_up()
+                is_for_session = True
+                continue
             if message == IMPORT_S3:
                 importlib.import_module("redmr.store.s3")
                 continue
@@ -88,7 +98,17 @@ def main(descriptor: int) -> NoReturn:
                 os.close(number)
     for pid in list(children):
         kill_and_reap(pid)
+    if is_for_session and not message:
+        _delete_what_was_left(starter)
     os._exit(0)
+
+
+def _delete_what_was_left(starter: int) -> None:
+    """A session that was killed leaves its results' folders. They are unlocked once its process has wholly ended."""
+    deadline = time.monotonic() + 5
+    while os.getppid() == starter and time.monotonic() < deadline:
+        time.sleep(0.01)
+    delete_abandoned(tempfile.gettempdir())
 
 
 def _run_child(*descriptors: int, folder: str) -> NoReturn:

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-FORK, IMPORT_S3 = b"f", b"s"
+FORK, IMPORT_S3, WARM_UP, CLOSE = b"f", b"s", b"w", b"c"
 
 _BOOT = """\
 import gc, sys
@@ -28,6 +28,20 @@ _KEEP_MEMORY = {
     "MALLOC_TRIM_THRESHOLD_": str(2**26),
 }
 _WITHHELD = ("REDMR_REDIS_URL", "RQ_REDIS_URL")
+# These are read as Python or a library starts, so a child cannot take a new value. Each is the start of some names.
+_READ_AT_START = (b"PYTHON", b"LD_", b"DYLD_", b"LANG", b"LC_", b"OPENBLAS_", b"OMP_", b"MKL_", b"ARROW_", b"NPY_")
+
+Environment = dict[bytes, bytes]
+
+
+def _environment() -> Environment:
+    inherited = {name: value for name, value in os.environ.items() if name not in _WITHHELD}
+    whole = _ONE_THREAD | _KEEP_MEMORY | inherited | {"PYTHONHASHSEED": "0"}
+    return {os.fsencode(name): os.fsencode(value) for name, value in whole.items()}
+
+
+def _paths() -> list[bytes]:
+    return [os.fsencode(os.path.abspath(path)) for path in sys.path]
 
 
 def raise_file_limit(wanted: int) -> int:
@@ -48,24 +62,41 @@ class ForkServer:
         self._lock = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
         self._control: socket.socket
-        self._has_forked = False
+        self._has_forked = self._is_warm = False
+        self._started_with: tuple[Environment, list[bytes]] = {}, []
+        self.changes: tuple[Environment, list[bytes], list[bytes]] | None = None  # the fields of a Surroundings
 
     def start(self) -> "ForkServer":
         if self._process and self._process.poll() is None:
             return self
         self.close()
         self._control, theirs = socket.socketpair()
-        inherited = {name: value for name, value in os.environ.items() if name not in _WITHHELD}
+        self._started_with = environment, paths = _environment(), _paths()
+        self.changes, self._is_warm = None, False
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-c", _BOOT, str(theirs.fileno()), *map(os.path.abspath, sys.path)],
-                env=_ONE_THREAD | _KEEP_MEMORY | inherited | {"PYTHONHASHSEED": "0"},
+                [sys.executable, "-P", "-c", _BOOT, str(theirs.fileno()), *paths],
+                env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,  # Ctrl-C is for whoever started it to handle
             )
         return self
+
+    def start_or_update(self) -> None:
+        """For each of a session's jobs: its children get the environment and sys.path that this process has now."""
+        with self._lock:
+            environment, paths = _environment(), _paths()
+            if any(name.startswith(_READ_AT_START) for name, _ in environment.items() ^ self._started_with[0].items()):
+                self.close()
+            self.start()
+            dropped = [path for path in self._started_with[1] if path not in paths]
+            self.changes = None if (environment, paths) == self._started_with else (environment, paths, dropped)
+            if not self._is_warm:
+                self._is_warm = True
+                with suppress(OSError):
+                    self._control.sendall(WARM_UP)
 
     def import_s3(self) -> None:
         """Have it import the S3 libraries while the job is being planned, so that no child has to."""
@@ -95,6 +126,7 @@ class ForkServer:
         if process := self._process:
             self._process = None
             with suppress(OSError), self._control:
+                self._control.sendall(CLOSE)
                 self._control.shutdown(socket.SHUT_RDWR)
             try:
                 process.wait(5 if self._has_forked else 0)  # it needs time only to clean up after children

@@ -9,13 +9,18 @@ from redmr.worker.process.fork_server import ForkServer
 def inspect(fork_server: ForkServer, code: Bundle) -> Inspected:
     child = Child(fork_server)
     try:
+        return inspect_in(child, code)
+    finally:
+        child.kill()
+
+
+def inspect_in(child: Child, code: Bundle) -> Inspected:
+    try:
         child.send(Inspection(code))
         while not isinstance(answer := child.receive(1), Inspected):
             pass
     except ChildDied as death:
         raise JobError(f"while importing the job's code, {death}\n{child.stderr.text()}".strip()) from None
-    finally:
-        child.kill()
     if answer.problem:
         raise JobError(answer.problem)
     return answer

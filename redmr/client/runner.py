@@ -1,4 +1,4 @@
-"""A session owns what jobs need in order to run: Redis, the fork server and this machine's workers.
+"""A runner owns what jobs need in order to run: Redis, the fork server and this machine's workers.
 
 Each starts when a job first needs it. The heavy imports are inside the methods, so that they overlap with the start-up
 of the fork server and of Redis.
@@ -6,9 +6,10 @@ of the fork server and of Redis.
 
 import os
 import secrets
+import threading
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
@@ -16,6 +17,7 @@ from typing import TYPE_CHECKING, Any, Self
 from redmr import settings, store
 from redmr.client.connecting import connect_fleet, redis_errors_explained
 from redmr.client.notices import WaitingNotice, to_stderr
+from redmr.client.progress import progress_shown
 from redmr.client.result import Result
 from redmr.errors import JobError, RedmrError
 from redmr.job.kinds import PATH
@@ -32,13 +34,19 @@ if TYPE_CHECKING:
     from redmr.client.job_client import JobClient
     from redmr.client.local import LocalRun
     from redmr.ledger.fleet import Fleet
+    from redmr.planning.bundle import Inspect
     from redmr.planning.planner import Prepared
+    from redmr.worker.process.warm_children import WarmChildren
 
 _EMBEDDED_PATIENCE = 5.0  # an embedded Redis that dies does not come back
+_NEEDS_STORE = (
+    "a job with no `output` keeps its result on this machine's disk, which the fleet's workers cannot see; "
+    "give a `store` that they share, such as store='s3://bucket/redmr', or give the job an `output`"
+)
 
 
-class Session:
-    """Runs jobs one after another, and keeps its processes until it is closed.
+class Runner:
+    """Runs jobs, and keeps its processes until it is closed.
 
     `say` is given each line that is meant for the user. With `one_job`, a process is stopped as soon as the first job
     no longer needs it.
@@ -52,6 +60,8 @@ class Session:
         self._fork_server = take_fork_server()
         self._fleet: Fleet | None = None
         self._has_pool = False
+        self._warm: WarmChildren | None = None
+        self._starting = threading.RLock()  # several threads may each run a job
         self._services = ExitStack()  # Redis, the connection to it, and the pool
         self._failed_outputs = ExitStack()  # temporary ones, which a task may write to until the pool has stopped
 
@@ -62,13 +72,13 @@ class Session:
         self.close()
 
     def close(self) -> None:
-        self._fleet, self._has_pool = None, False
+        self._fleet, self._has_pool, self._warm = None, False, None
         with self._failed_outputs, self._fork_server:
             self._services.close()
 
     @property
     def fleet(self) -> "Fleet":
-        """The Redis that this session's jobs run on: the fleet's, or else an embedded one."""
+        """The Redis that the jobs run on: the fleet's, or else an embedded one."""
         if not self._fleet:
             server = self._services.enter_context(EmbeddedRedis()) if self._is_embedded else None
             import redmr.client.job_client  # noqa: F401  # the slowest import, made while Redis starts
@@ -81,7 +91,8 @@ class Session:
         """Run a job and wait for it. If it has no `output`, its files last as long as its Result."""
         cleanup = ExitStack()
         try:
-            if job.output.path or self.options.store:
+            needs_this_disk = not (job.output.path or self.options.store)
+            if not needs_this_disk:
                 output = self._output_of(job)
             else:
                 output = f"{cleanup.enter_context(TemporaryFolder())}/result"
@@ -90,8 +101,9 @@ class Session:
             if local:
                 result = Result(self._plan_locally(job, output, self.options.store, start).run())
             else:
-                with self._running(job, output, start, LogReader(self._say)) as job_client:
-                    status = job_client.wait(WaitingNotice(self.fleet, self.options, self._say))
+                checks = self._check_disk_is_shared() if needs_this_disk and not self._slots() else []
+                with self._running(job, output, start, LogReader(self._say)) as job_client, progress_shown() as show:
+                    status = job_client.wait(*checks, WaitingNotice(self.fleet, self.options, self._say), show)
                 result = Result(status, self.options)
         except BaseException:
             self._failed_outputs.push(cleanup)
@@ -106,7 +118,7 @@ class Session:
             yield job_client
 
     def submit(self, job: Job, start: StartOptions) -> "JobClient":
-        """Hand a job to the fleet, one of whose workers becomes its master. The client outlives the session."""
+        """Hand a job to the fleet, one of whose workers becomes its master. The client outlives the runner."""
         output = self._output_of(job)
         self._fork_server.start()
         with redis_errors_explained():
@@ -131,23 +143,25 @@ class Session:
     @contextmanager
     def _running(self, job: Job, output: str, start: StartOptions, logs: LogReader) -> Iterator["JobClient"]:
         slots = self._slots()
-        self._fork_server.start()
+        self._start_fork_server()
         if slots and output.startswith("s3://"):
             self._fork_server.import_s3()
         allow_open_files(slots, "--workers", one_job=self._is_embedded)
-        fleet = self.fleet
+        with self._starting:
+            fleet = self.fleet
         from redmr.client.job_client import JobClient
-        from redmr.worker.pool import Pool
-        from redmr.worker.worker import Worker, describe_worker
 
-        with redis_errors_explained():
-            prepared = self._prepare(job, output, self.options.store, start, None if self._is_embedded else fleet)
+        with redis_errors_explained(), ExitStack() as stack:
+            children = stack.enter_context(self._warm_children().for_job()) if slots and not self._one_job else None
+            shared, inspect = None if self._is_embedded else fleet, children.inspect if children else None
+            prepared = self._prepare(job, output, self.options.store, start, shared, inspect)
             self._announce(prepared)
-            if not slots:
+            if children:
+                children.offer_to_slots(prepared.plan.run.id)
+            if slots:
+                self._start_pool(slots)
+            else:
                 self._release_fork_server()
-            elif not self._has_pool:
-                self._services.enter_context(Pool(Worker(fleet, describe_worker(slots), self._fork_server)))
-                self._has_pool = True
             patience = _EMBEDDED_PATIENCE if self._is_embedded else settings.OUTAGE_PATIENCE
             if prepared.is_new or fleet.is_unfinished(prepared.plan.run.id) is None:
                 job_client = JobClient.leading(fleet, prepared.plan, logs, patience)
@@ -161,6 +175,47 @@ class Session:
                 raise
             finally:
                 job_client.close()
+
+    def _start_fork_server(self) -> None:
+        with self._starting:
+            if self._one_job:
+                self._fork_server.start()
+            else:
+                self._fork_server.start_or_update()
+
+    def _warm_children(self) -> "WarmChildren":
+        from redmr.worker.process.warm_children import WarmChildren
+
+        with self._starting:
+            if not self._warm:
+                self._warm = self._services.enter_context(closing(WarmChildren(self._fork_server)))
+            return self._warm
+
+    def _start_pool(self, slots: int) -> None:
+        from redmr.worker.pool import Pool
+        from redmr.worker.worker import Worker, describe_worker
+
+        with self._starting:
+            if not self._has_pool:
+                worker = Worker(self.fleet, describe_worker(slots), self._fork_server, self._warm)
+                self._services.enter_context(Pool(worker))
+                self._has_pool = True
+
+    def _check_disk_is_shared(self) -> list[Callable[[Status], None]]:
+        """Refuses a fleet on other machines. Gives a check of each status, for workers that only seem to be here."""
+
+        def refuse_if_unreadable(status: Status) -> None:
+            if status.stalled:
+                raise JobError(f"{_NEEDS_STORE}\n{status.stalled}")
+
+        self._start_fork_server()
+        with self._starting, redis_errors_explained():
+            hosts = {worker.host for worker, is_alive in self.fleet.workers() if is_alive}
+        from redmr.worker.worker import describe_worker
+
+        if hosts and describe_worker(0).host not in hosts:
+            raise JobError(_NEEDS_STORE)
+        return [refuse_if_unreadable]
 
     def _slots(self) -> int:
         """How many tasks this machine runs at a time."""
@@ -178,7 +233,7 @@ class Session:
         raise JobError("a submitted job needs an `output`, or a `store` to keep its result in")
 
     def _plan_locally(self, job: Job, output: str, work_store: str | None, start: StartOptions) -> "LocalRun":
-        self._fork_server.start()
+        self._start_fork_server()
         from redmr.client.local import LocalRun
 
         prepared = self._prepare(job, output, work_store, start, None, in_process=True)
@@ -193,18 +248,19 @@ class Session:
         work_store: str | None,
         start: StartOptions,
         fleet: "Fleet | None",
+        inspect: "Inspect | None" = None,
         in_process: bool = False,
     ) -> "Prepared":
         """`fleet` is given if the job is for one."""
         from redmr.planning.admission import Request
         from redmr.planning.planner import prepare
-        from redmr.worker.process.inspection import inspect
+        from redmr.worker.process import inspection
 
         if start.accept_code_change and not start.resume:
             raise JobError("--accept-code-change goes with --resume")
         store_url = store.locate(PATH.at("--store", os.fspath(work_store))) if work_store else None
         request = Request(output, store_url, fleet.is_unfinished if fleet else None, in_process, **vars(start))
-        return prepare(job, request, partial(inspect, self._fork_server))
+        return prepare(job, request, inspect or partial(inspection.inspect, self._fork_server))
 
     def _announce(self, prepared: "Prepared") -> None:
         for notice in prepared.notices:

@@ -1,0 +1,102 @@
+"""Showing a job's progress: bars on a terminal, and a line that changes in a notebook."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+
+from redmr.protocol.status import PhaseStatus, Status
+from redmr.protocol.units import show_size, show_time
+
+_SHOW_AFTER = 0.3  # a job that ends sooner is spared the import, and the flicker
+
+
+def phase_name(phase: PhaseStatus, status: Status) -> str:
+    return f"step {phase.step} {phase.kind}" if status.has_several_steps else phase.kind
+
+
+def progress_line(status: Status) -> str:
+    phases = ", ".join(f"{phase_name(phase, status)} {phase.done:,}/{phase.total:,}" for phase in status.phases)
+    left = f", about {show_time(status.time_left)} left" if status.time_left and status.elapsed > 2 else ""
+    return f"{status.fraction:4.0%}  {phases}; {status.tasks.running:,} running{left}"
+
+
+class Bars:
+    """On stderr, which must be a terminal. They vanish when closed."""
+
+    def __init__(self) -> None:
+        self._bars: Any = None
+        self._began = time.monotonic()
+
+    def say(self, line: str) -> None:
+        if self._bars:
+            self._bars.console.print(line, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        else:
+            print(line, file=sys.stderr, flush=True)
+
+    def show(self, status: Status) -> None:
+        if time.monotonic() - self._began < _SHOW_AFTER:
+            return
+        if not self._bars:
+            from rich import console, progress
+
+            name = progress.TextColumn("{task.description}", markup=False)
+            self._bars = progress.Progress(
+                *(name, progress.BarColumn(), progress.TaskProgressColumn(), "{task.fields[note]}"),
+                console=console.Console(stderr=True),
+                transient=True,
+                auto_refresh=False,
+                redirect_stdout=False,  # what the program's other threads print must stay on stdout
+            )
+            for phase in status.phases:
+                self._bars.add_task(phase_name(phase, status), total=1, note="")
+            self._bars.start()
+        for bar, phase in zip(self._bars.task_ids, status.phases):
+            self._bars.update(
+                bar, completed=phase.fraction, note=f"{phase.done:,}/{phase.total:,}  {show_size(phase.bytes_in)}"
+            )
+        self._bars.refresh()
+
+    def close(self) -> None:
+        if self._bars:
+            self._bars.stop()
+            self._bars = None
+
+
+class _CellLine:
+    """A plain display of the running cell, which needs no widgets. It is emptied when closed."""
+
+    def __init__(self) -> None:
+        self._handle: Any = None
+        self._began, self._shown = time.monotonic(), ""
+
+    def show(self, status: Status) -> None:
+        if time.monotonic() - self._began < _SHOW_AFTER or (line := progress_line(status)) == self._shown:
+            return
+        self._shown = line
+        if self._handle:
+            self._handle.update({"text/plain": line}, raw=True)
+        else:
+            self._handle = sys.modules["IPython.display"].display({"text/plain": line}, raw=True, display_id=True)
+
+    def close(self) -> None:
+        if self._handle:
+            self._handle.update({"text/plain": ""}, raw=True)
+
+
+def _is_in_notebook() -> bool:
+    return "IPython.display" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
+
+
+@contextmanager
+def progress_shown() -> Iterator[Callable[[Status], None]]:
+    """Gives what to call with each status. Outside a terminal or a notebook that does nothing."""
+    if _is_in_notebook():
+        with closing(_CellLine()) as line:
+            yield line.show
+    elif sys.stderr and sys.stderr.isatty():
+        with closing(Bars()) as bars:
+            yield bars.show
+    else:
+        yield lambda status: None

@@ -1,0 +1,42 @@
+"""A committed output as one Arrow table, with the columns that a Parquet output would have."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from redmr.columns.block import Block
+from redmr.formats import pairs, registry, tabular
+from redmr.formats.blocks import in_blocks
+from redmr.formats.protocols import OutputOptions
+from redmr.formats.read_back import Part
+from redmr.formats.schemas import conform, unify
+
+_BLOCK_ROWS = 8192
+
+
+def as_table(parts: Iterable[Part], options: OutputOptions) -> Any:
+    rows = tabular.Rows(options, as_text=False)
+    tables: list[Any] = []
+    schemas: dict[Any, None] = {}  # of the parts that have their own
+    for part in parts:
+        if part.format.table_writer:
+            schema, stored = part.tables()
+            schemas[schema] = None
+            tables += stored
+        else:
+            tables += (table for block in _blocks(part) for table, _ in rows.add(block))
+    tables += (table for table, _ in rows.flush())
+    if not (tables or schemas) and options.records:
+        return pa.table({})
+    schema = (unify(schemas) if len(schemas) > 1 else next(iter(schemas))) if schemas else rows.schema()[0]
+    table = pa.concat_tables([conform(each, schema) for each in tables]) if tables else schema.empty_table()
+    if not options.records and "key" in schema.names[1:]:  # it named the partitions
+        return table.select(sorted(schema.names, key=lambda name: name != "key"))
+    return table
+
+
+def _blocks(part: Part) -> Iterator[Block]:
+    if part.format.name == registry.LOSSLESS:
+        return (block for block, _ in pairs.read_blocks(part.piece))
+    return in_blocks(part.pairs(), lambda count: _BLOCK_ROWS)

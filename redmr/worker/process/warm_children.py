@@ -1,0 +1,94 @@
+"""The children of a session's jobs. Starting one is most of a small job's time, so such a job gets by with one."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from redmr.protocol.child import Bundle, Inspected
+from redmr.system import threads
+from redmr.worker.process.child import Child
+from redmr.worker.process.fork_server import ForkServer
+from redmr.worker.process.inspection import inspect_in
+
+
+class WarmChildren:
+    """A job's first child is forked ahead of time, inspects its code, and then goes to whichever slot has a task.
+
+    No child serves two jobs, so nothing that one job imports or changes reaches the next.
+    """
+
+    def __init__(self, fork_server: ForkServer) -> None:
+        self._fork_server = fork_server
+        self._lock = threading.Lock()
+        self._unused: Child | None = None
+        self._idle: dict[str, list[Child]] = {}  # by job
+        self._killers: list[threading.Thread] = []
+
+    @contextmanager
+    def for_job(self) -> Iterator["JobChildren"]:
+        children = JobChildren(self)
+        try:
+            yield children
+        finally:
+            with self._lock:
+                self._idle.pop(children.job_id, None)
+                self._killers = [thread for thread in self._killers if thread.is_alive()]
+                self._killers += [threads.start(child.kill) for child in children.idle]
+
+    def take_unused(self) -> Child:
+        with self._lock:
+            child, self._unused = self._unused, None
+            if child and not child.is_alive():
+                child.kill()
+                child = None
+            child = child or Child(self._fork_server)
+            with suppress(OSError):  # the job that needs it will try again, and report the fault
+                self._unused = Child(self._fork_server)
+            return child
+
+    def share(self, job_id: str, idle: list[Child]) -> None:
+        self._idle[job_id] = idle
+
+    def take(self, job_id: str) -> Child | None:
+        with self._lock:
+            return idle.pop() if (idle := self._idle.get(job_id)) else None
+
+    def give_back(self, job_id: str, child: Child) -> bool:
+        """Returns False, and leaves the child to the caller, if the job is not one of the session's or has ended."""
+        with self._lock:
+            if job_id in self._idle:
+                self._idle[job_id].append(child)
+            return job_id in self._idle
+
+    def close(self) -> None:
+        with self._lock:
+            if self._unused:
+                self._unused.kill()
+            self._unused = None
+            for thread in self._killers:
+                thread.join()
+
+
+class JobChildren:
+    """One job's idle children."""
+
+    def __init__(self, warm: WarmChildren) -> None:
+        self._warm, self.job_id = warm, ""
+        self.idle: list[Child] = []
+
+    def inspect(self, code: Bundle) -> Inspected:
+        while self.idle:
+            self.idle.pop().kill()
+        self.idle.append(child := self._warm.take_unused())
+        try:
+            inspected = inspect_in(child, code)
+        except BaseException:
+            self.idle.pop().kill()
+            raise
+        if inspected.splits or inspected.differing or inspected.added_paths:  # it is not as a task would find it
+            self.idle.pop().kill()
+        return inspected
+
+    def offer_to_slots(self, job_id: str) -> None:
+        self.job_id = job_id
+        self._warm.share(job_id, self.idle)
