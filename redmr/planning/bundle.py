@@ -24,6 +24,8 @@ from redmr.protocol.units import show_size
 
 Inspect = Callable[[Bundle], Inspected]  # imports a job's code in another process
 
+_NO_FILE = "<dynamic-code>"
+
 
 def build(job: Job, data_folders: set[str], inspect: Inspect, in_process: bool) -> tuple[Bundle, Inspected]:
     """The bundle, and what its inspection found. Most jobs are imported only once for this."""
@@ -72,9 +74,19 @@ def _read(url: str) -> tuple[bytes, bool]:
     return store.at(url).read(url), os.access(url, os.X_OK)
 
 
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Keeps each function's file name, by which its source is found. cloudpickle drops it since version 3.1.3."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if type(value) is not CodeType:
+            return super().reducer_override(value)
+        make, arguments = self.dispatch_table[CodeType](value)
+        return make, tuple(value.co_filename if type(each) is str and each == _NO_FILE else each for each in arguments)
+
+
 def _pickle(job: Job) -> tuple[bytes, list[Any]]:
     """The pickle, and every object in it."""
-    pickler = cloudpickle.Pickler(stream := io.BytesIO())
+    pickler = _Pickler(stream := io.BytesIO())
     try:
         pickler.dump(job)
     except Exception as error:

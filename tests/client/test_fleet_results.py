@@ -1,12 +1,12 @@
 """Where a job with no `output` keeps its result on a fleet."""
 
 import os
-import tempfile
 
 import pandas as pd
 import pytest
 
 import redmr
+from redmr.system.temporary import TemporaryFolder
 
 
 def count():
@@ -43,7 +43,7 @@ def test_without_one_a_worker_of_this_host_name_with_another_disk_is_refused(pro
     project.worker()
     (own := tmp_path / "own" / "only-here").mkdir(parents=True)
     monkeypatch.chdir(own.parent)
-    monkeypatch.setattr(tempfile, "tempdir", "/proc/self/cwd/only-here")
+    monkeypatch.setattr("redmr.client.runner.TemporaryFolder", lambda: TemporaryFolder("/proc/self/cwd/only-here"))
     with pytest.raises(redmr.JobError, match="give a `store`"):
         redmr.run(count(), redis=redis.url)
     assert os.listdir(own) == []
