@@ -4,8 +4,7 @@ import os
 import weakref
 from typing import TYPE_CHECKING, Self
 
-from redmr.client.notices import StallNotice, to_stderr
-from redmr.client.progress import progress_shown
+from redmr.client.notices import StallNotice, progress_shown, to_stderr
 from redmr.client.result import Result
 from redmr.client.runner import Runner
 from redmr.errors import JobError

@@ -1,11 +1,11 @@
-"""Telling the user why a job is not getting on. A notice is called with each new status."""
+"""Telling the user how a job is getting on, or why it is not. A notice is called with each new status."""
 
 import math
 import shlex
 import sys
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -24,6 +24,20 @@ _CHECK_WORKERS_AFTER = 1.5  # time enough for a worker that was started along wi
 
 def to_stderr(line: str) -> None:
     print(line, file=sys.stderr)
+
+
+@contextmanager
+def progress_shown() -> Iterator[Callable[[Status], None]]:
+    """A notice that shows progress in a notebook or on a terminal, and does nothing elsewhere."""
+    in_notebook = "IPython.display" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
+    if not (in_notebook or (sys.stderr and sys.stderr.isatty())):
+        yield lambda status: None
+        return
+    from redmr.client.progress import Bars, CellLine
+
+    display: Bars | CellLine = CellLine() if in_notebook else Bars()
+    with closing(display):
+        yield display.show
 
 
 class StallNotice:

@@ -2,8 +2,6 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
 from typing import Any
 
 from redmr.protocol.status import PhaseStatus, Status
@@ -64,7 +62,7 @@ class Bars:
             self._bars = None
 
 
-class _CellLine:
+class CellLine:
     """A plain display of the running cell, which needs no widgets. It is emptied when closed."""
 
     def __init__(self) -> None:
@@ -83,20 +81,3 @@ class _CellLine:
     def close(self) -> None:
         if self._handle:
             self._handle.update({"text/plain": ""}, raw=True)
-
-
-def _is_in_notebook() -> bool:
-    return "IPython.display" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
-
-
-@contextmanager
-def progress_shown() -> Iterator[Callable[[Status], None]]:
-    """Gives what to call with each status. Outside a terminal or a notebook that does nothing."""
-    if _is_in_notebook():
-        with closing(_CellLine()) as line:
-            yield line.show
-    elif sys.stderr and sys.stderr.isatty():
-        with closing(Bars()) as bars:
-            yield bars.show
-    else:
-        yield lambda status: None

@@ -16,8 +16,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from redmr import settings, store
 from redmr.client.connecting import connect_fleet, redis_errors_explained
-from redmr.client.notices import WaitingNotice, to_stderr
-from redmr.client.progress import progress_shown
+from redmr.client.notices import WaitingNotice, progress_shown, to_stderr
 from redmr.client.result import Result
 from redmr.errors import JobError, RedmrError
 from redmr.job.kinds import PATH

@@ -68,6 +68,11 @@ def test_a_large_frame_is_split_and_every_row_is_read_once(run, compile):
     assert any("columns" in each.calls for each in result.status.functions) == compile
 
 
+def test_a_small_frame_is_one_task_unless_the_job_spreads_it(run):
+    frame = pd.DataFrame({"n": range(100)})
+    assert [run(input=frame, split_size=size).status.phases[0].total > 1 for size in (None, "100B")] == [False, True]
+
+
 def test_an_empty_frame_gives_an_empty_result_which_a_job_can_read(run):
     empty = run(input=pd.DataFrame({"n": []}))
     assert run(input=empty).to_pandas().shape == (0, 2)

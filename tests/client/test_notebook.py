@@ -37,6 +37,7 @@ def cell(tmp_path_factory):
         client.start_channels()
         client.wait_for_ready(60)
         printed(run("import redmr; session = redmr.Session(workers=1)"))
+        run.interrupt = manager.interrupt_kernel
         yield run
     finally:
         client.stop_channels()
@@ -56,6 +57,16 @@ def test_a_cell_shows_progress_until_its_job_ends(cell, tmp_path):
     messages = cell(WAITING.format(mark=str(tmp_path / "go")) + "result = redmr.run(job)", release_once_shown)
     shown = [message["data"]["text/plain"] for message in messages if "data" in message]
     assert "map 0/1" in shown[0] and shown[-1] == "" and printed(messages) == ""
+
+
+def test_an_interrupt_cancels_the_job_and_the_session_goes_on(cell, tmp_path):
+    def interrupt_once_shown(message):
+        if message["msg_type"] == "display_data":
+            cell.interrupt()
+
+    messages = cell(WAITING.format(mark=str(tmp_path / "never")) + "session.run(job)", interrupt_once_shown)
+    assert [message["ename"] for message in messages if "ename" in message] == ["KeyboardInterrupt"]
+    assert printed(cell("print(*session.run(redmr.Job(input=redmr.Pairs([(3, 4)]))).pairs())")) == "(3, 4)\n"
 
 
 def test_a_traceback_shows_the_lines_of_an_earlier_cell(cell):

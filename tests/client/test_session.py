@@ -93,6 +93,18 @@ def test_each_job_sees_its_own_code(warm, files, tmp_path):
         assert only_key(warm.run(folder, overwrite=True)) == word
 
 
+def test_a_sample_in_the_inspecting_process_leaves_no_trace_in_the_output(warm):
+    seen = []
+
+    def numbered(key, value):
+        seen.append(key)
+        yield key, len(seen)
+
+    keys = {"reducer": "identity", "partitioner": "range", "reducers": 2, "split_size": "1MB"}
+    result = warm.run(redmr.Job(input=redmr.Pairs((n, n) for n in range(50)), mapper=numbered, **keys))
+    assert list(result.pairs()) == [(n, n + 1) for n in range(50)]
+
+
 def test_what_a_job_does_to_a_library_does_not_reach_the_next(warm):
     def mapper(key, line):
         yield hasattr(os, "spoiled"), 1

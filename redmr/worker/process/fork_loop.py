@@ -27,7 +27,6 @@ from typing import NoReturn
 import pyarrow as pa
 
 from redmr.execute.crash_marker import CrashMarker
-from redmr.system.temporary import delete_abandoned
 from redmr.worker.process import child_loop
 from redmr.worker.process.fork_server import CLOSE, IMPORT_S3, WARM_UP, raise_file_limit
 
@@ -92,7 +91,7 @@ def main(descriptor: int) -> NoReturn:
                     *(other for other, _ in children.values()),
                 ):
                     each.close()
-                _run_child(*descriptors[1:], folder=folder)
+                _run_child(*descriptors[1:], folder=folder, is_for_session=is_for_session)
             children[pid] = status_socket, folder
             for number in descriptors[1:]:
                 os.close(number)
@@ -105,13 +104,15 @@ def main(descriptor: int) -> NoReturn:
 
 def _delete_what_was_left(starter: int) -> None:
     """A session that was killed leaves its results' folders. They are unlocked once its process has wholly ended."""
+    from redmr.system.temporary import delete_abandoned
+
     deadline = time.monotonic() + 5
     while os.getppid() == starter and time.monotonic() < deadline:
         time.sleep(0.01)
     delete_abandoned(tempfile.gettempdir())
 
 
-def _run_child(*descriptors: int, folder: str) -> NoReturn:
+def _run_child(*descriptors: int, folder: str, is_for_session: bool) -> NoReturn:
     channel, stdout, stderr, crash_marker = descriptors
     try:
         os.setpgid(0, 0)
@@ -126,7 +127,12 @@ def _run_child(*descriptors: int, folder: str) -> NoReturn:
             open(number, "w", buffering=1, encoding="utf-8", errors="backslashreplace", closefd=False)  # noqa: SIM115
             for number in (1, 2)
         )
-        child_loop.serve(Connection(channel), CrashMarker(crash_marker), folder)
+        connection = Connection(channel)
+        if is_for_session and not connection.poll():
+            from redmr.worker.process.warm_up import touch_memory
+
+            touch_memory()
+        child_loop.serve(connection, CrashMarker(crash_marker), folder)
     except BaseException:
         traceback.print_exc()
     os._exit(1)

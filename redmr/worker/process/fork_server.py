@@ -27,7 +27,7 @@ _KEEP_MEMORY = {
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "MALLOC_TRIM_THRESHOLD_": str(2**26),
 }
-_WITHHELD = ("REDMR_REDIS_URL", "RQ_REDIS_URL")
+_WITHHELD = (b"REDMR_REDIS_URL", b"RQ_REDIS_URL")
 # These are read as Python or a library starts, so a child cannot take a new value. Each is the start of some names.
 _READ_AT_START = (b"PYTHON", b"LD_", b"DYLD_", b"LANG", b"LC_", b"OPENBLAS_", b"OMP_", b"MKL_", b"ARROW_", b"NPY_")
 
@@ -35,9 +35,9 @@ Environment = dict[bytes, bytes]
 
 
 def _environment() -> Environment:
-    inherited = {name: value for name, value in os.environ.items() if name not in _WITHHELD}
-    whole = _ONE_THREAD | _KEEP_MEMORY | inherited | {"PYTHONHASHSEED": "0"}
-    return {os.fsencode(name): os.fsencode(value) for name, value in whole.items()}
+    defaults = {name.encode(): value.encode() for name, value in (_ONE_THREAD | _KEEP_MEMORY).items()}
+    inherited = {name: value for name, value in os.environb.items() if name not in _WITHHELD}
+    return defaults | inherited | {b"PYTHONHASHSEED": b"0"}
 
 
 def _paths() -> list[bytes]:

@@ -38,16 +38,16 @@ class WarmChildren:
     def take_unused(self) -> Child:
         with self._lock:
             child, self._unused = self._unused, None
-            if child and not child.is_alive():
-                child.kill()
-                child = None
-            child = child or Child(self._fork_server)
-            with suppress(OSError):  # the job that needs it will try again, and report the fault
-                self._unused = Child(self._fork_server)
-            return child
+        if child and not child.is_alive():
+            child.kill()
+            child = None
+        return child or Child(self._fork_server)
 
     def share(self, job_id: str, idle: list[Child]) -> None:
-        self._idle[job_id] = idle
+        """Let the slots take a job's children, and fork the next job's while this one runs."""
+        with self._lock, suppress(OSError):  # the job that needs it will try again, and report the fault
+            self._idle[job_id] = idle
+            self._unused = self._unused or Child(self._fork_server)
 
     def take(self, job_id: str) -> Child | None:
         with self._lock:

@@ -1,18 +1,23 @@
-"""What a session's fork server does once, so that no child has to. A single job would lose more time than it gains."""
+"""What a session's processes do before a job needs them. A single job would lose more time by it than it gains."""
 
 import gc
 import importlib
 
 import msgspec
 
+from redmr.columns import convert, frames, key_order
+from redmr.columns.block import Block
+from redmr.execute.user_code.randomness import Generators
 from redmr.formats import registry
 from redmr.formats.pieces import StoredSplit
 from redmr.protocol.child import Bundle
 from redmr.protocol.plan import Plan
 from redmr.protocol.wire import ShuffleFile
+from redmr.shuffle import groups, sorting
 
 
 def warm_up() -> None:
+    """In the fork server, so that no child has to."""
     for format in (*registry.INPUTS.values(), registry.FRAME):
         if not format.compressed_inside:  # Parquet's library would make every fork slower
             format.reader()
@@ -21,3 +26,12 @@ def warm_up() -> None:
     for record in (Plan, Bundle, StoredSplit, ShuffleFile):
         msgspec.msgpack.Decoder(record)  # msgspec keeps what it learns of a type
     gc.freeze()
+
+
+def touch_memory() -> None:
+    """In a child that waits for its job. A forked process pays for each page that it first uses, so it does so now."""
+    Generators().find([touch_memory], ())
+    block = frames.decode(frames.encode(Block(convert.to_column(["b", "a", "b"]), convert.to_column([1, 2, 3]))))
+    block.keys.cast("binary")
+    for ordered in block.take_by(sorting.sort_bytes(key_order.sortable(block.keys)), len(block)):
+        list(groups.in_memory_groups(ordered, len(ordered)))
