@@ -1,18 +1,25 @@
 """How long a small job takes in a Session that has already run one."""
 
+import subprocess
+import sys
 import time
+from pathlib import Path
 from statistics import median
 
 import pyarrow as pa
 
 import redmr
-from benchmarks.harness import Bench
 
 LINES = ["a b a"] * 100
 JOBS_IN_A_RUN = 20
 
 
-def session(bench: Bench) -> None:
+def session(bench) -> None:
+    """In a process of its own, or each job would ship every module that the benchmarks have imported."""
+    subprocess.run([sys.executable, "-P", __file__, bench.work, str(bench.runs)], check=True)
+
+
+def _measure(work: Path, runs: int) -> None:
     def words(offset, line):
         for word in line.split():
             yield word, 1
@@ -21,7 +28,7 @@ def session(bench: Bench) -> None:
         for word in row["line"].split():
             yield word, 1
 
-    (file := bench.work / "session.txt").write_text("\n".join(LINES))
+    (file := work / "session.txt").write_text("\n".join(LINES))
     jobs = {
         "a file of 100 lines": redmr.Job(input=file, mapper=words, reducer="sum"),
         "a frame of 100 rows": redmr.Job(input=pa.table({"line": LINES}), mapper=words_of_row, reducer="sum"),
@@ -33,7 +40,7 @@ def session(bench: Bench) -> None:
     with redmr.Session() as warm:
         for name, job in jobs.items():
             _milliseconds(warm, job)
-            times = [_milliseconds(warm, job) for _ in range(bench.runs * JOBS_IN_A_RUN)]
+            times = [_milliseconds(warm, job) for _ in range(runs * JOBS_IN_A_RUN)]
             print(f"| {name} | {median(times):.0f} ms | {max(times):.0f} ms |", flush=True)
 
 
@@ -43,3 +50,7 @@ def _milliseconds(warm: redmr.Session, job: redmr.Job) -> float:
     seconds = time.perf_counter() - began
     assert dict(result.pairs()) == {"a": 2 * len(LINES), "b": len(LINES)}
     return seconds * 1000
+
+
+if __name__ == "__main__":
+    _measure(Path(sys.argv[1]), int(sys.argv[2]))
