@@ -5,6 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from redmr.columns import convert
 from redmr.columns.block import Block
 from redmr.formats import pairs, registry, tabular
 from redmr.formats.blocks import in_blocks
@@ -19,13 +20,17 @@ def as_table(parts: Iterable[Part], options: OutputOptions) -> Any:
     rows = tabular.Rows(options, as_text=False)
     tables: list[Any] = []
     schemas: dict[Any, None] = {}  # of the parts that have their own
+    blocks: list[Block] = []
     for part in parts:
         if part.format.table_writer:
             schema, stored = part.tables()
             schemas[schema] = None
             tables += stored
         else:
-            tables += (table for block in _blocks(part) for table, _ in rows.add(block))
+            blocks += _blocks(part)
+    if not options.records and any(map(_has_key_item, blocks)):  # its items cannot be columns beside `key`
+        blocks = [Block(block.keys, pa.StructArray.from_arrays([block.values], ["value"])) for block in blocks]
+    tables += (table for block in blocks for table, _ in rows.add(block))
     tables += (table for table, _ in rows.flush())
     if not (tables or schemas) and options.records:
         return pa.table({})
@@ -34,6 +39,12 @@ def as_table(parts: Iterable[Part], options: OutputOptions) -> Any:
     if not options.records and "key" in schema.names[1:]:  # it named the partitions
         return table.select(sorted(schema.names, key=lambda name: name != "key"))
     return table
+
+
+def _has_key_item(block: Block) -> bool:
+    if block.values.type == convert.PICKLED:
+        return any(isinstance(value, dict) and "key" in value for value in convert.objects(block.values))
+    return convert.is_dict(block.values.type) and "key" in block.values.type.names
 
 
 def _blocks(part: Part) -> Iterator[Block]:

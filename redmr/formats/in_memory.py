@@ -42,6 +42,8 @@ def _read_frame(given: GivenPairs) -> Any:
             f"the input, a {type(given.pairs).__name__}, is not a table that Arrow can hold: {error}; "
             "give it columns of one type each, or use redmr.Pairs(pairs)"
         ) from None
+    if len(table) and not table.num_columns:
+        raise DataError("the frame has rows but no columns; if its index is the data, give that a name")
     if isinstance(rows, pa.RecordBatchReader | Iterator):  # or a second run would find it empty
         given.pairs = table
     return table.replace_schema_metadata()

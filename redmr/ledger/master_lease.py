@@ -1,6 +1,8 @@
 """One job in Redis, as its master uses it. Every write is fenced by the master's token."""
 
+import time
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -31,7 +33,8 @@ class MasterLease:
     def __init__(self, ledger: Ledger, token: str) -> None:
         self._ledger, self._token = ledger, token
         self._tickets = Tickets(ledger)
-        self._reads = self._cursor = self._tickets_queued = 0
+        self._reads = self._cursor = self._tickets_queued = self._offered = 0
+        self._young_until = time.monotonic() + settings.SNAPSHOT_EVERY
 
     def acquire(self) -> tuple[Run, float] | None:
         """The job's run and when it started, if the lease was free."""
@@ -57,9 +60,17 @@ class MasterLease:
 
     def wait(self, seconds: float, needs_workers: bool) -> None:
         # One ticket always waits, so that any worker that comes along can take over from a dead master.
-        for _ in range(self._tickets_queued, 2 if needs_workers else 1):
+        for _ in range(self._tickets_queued, 0 if self._one_slot_will_do() else 2 if needs_workers else 1):
             self._tickets.issue()
         self._ledger.redis.blpop([self._ledger.keys.wake], max(seconds, 0.01))
+
+    def _one_slot_will_do(self) -> bool:
+        """Tickets are much of a tiny job's time. It has had one, and on a private Redis nobody takes over."""
+        return time.monotonic() < self._young_until and self._offered - self._cursor <= 1 and self._is_private
+
+    @cached_property
+    def _is_private(self) -> bool:
+        return self._ledger.is_private()
 
     def read(self, snapshot: bool) -> Poll:
         options = "1" if snapshot else "", self._ledger.keys.lease(""), settings.LEASE
@@ -76,6 +87,7 @@ class MasterLease:
         )
 
     def offer(self, proposals: Sequence[Propose]) -> None:
+        self._offered += len(proposals)
         for first in range(0, len(proposals), _BATCH):
             arguments: list[Any] = []
             for each in proposals[first : first + _BATCH]:

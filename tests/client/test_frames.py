@@ -85,6 +85,7 @@ def test_an_empty_frame_gives_an_empty_result_which_a_job_can_read(run):
         (pd.DataFrame({"mixed": [1, "a"]}), "mixed"),
         (pd.DataFrame({"month": pd.period_range("2024-01", periods=2, freq="M")}), "periods"),
         (pa.table([[1], [2]], names=["a", "a"]), "several columns called `a`"),
+        (pd.DataFrame(index=[4, 5]), "no columns"),
         (pl.DataFrame(ROWS).lazy(), "collect"),
         (pa.chunked_array([[1]]), "not a table"),
     ],
@@ -129,6 +130,11 @@ def test_any_output_becomes_a_table_and_an_input(run, output):
 def test_a_result_has_the_table_of_a_parquet_output(run, pairs):
     written = run(input=redmr.Pairs(pairs), output={"format": "parquet"})
     assert run(input=redmr.Pairs(pairs)).to_arrow() == pq.read_table(written.output)
+
+
+def test_dicts_with_an_item_called_key_stay_whole(run):
+    result = run(input=redmr.Pairs([(1, {"key": "a"}), (2, {"key": "b"})]))
+    assert result.to_arrow().to_pylist() == [{"key": 1, "value": {"key": "a"}}, {"key": 2, "value": {"key": "b"}}]
 
 
 def test_text_outputs_give_strings(run):
