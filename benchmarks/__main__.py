@@ -65,6 +65,12 @@ def table_copy(bench: Bench) -> None:
     time_of(table(bench, [cases.TABLE_COPY]), "duck")
 
 
+def pipelines(bench: Bench) -> None:
+    results = table(bench, [cases.Q3])
+    time_of(results, "duck")
+    faster_than(results, "spark")
+
+
 def wide(bench: Bench) -> None:
     faster_than(table(bench, cases.WIDE, ours=("redmr", "python")), "spark", "dask")
 
@@ -88,7 +94,7 @@ def scaling(bench: Bench) -> None:
     shutil.rmtree(bench.inputs(sort, 10)[0])
 
 
-SECTIONS = [headline, plain, tiny, batch, one_gzip, combiner, table_copy, wide, wide_small, scaling]
+SECTIONS = [headline, plain, tiny, batch, one_gzip, combiner, table_copy, pipelines, wide, wide_small, scaling]
 SECTIONS += [control_plane.task_rate, control_plane.master_at_scale, storage.on_minio, storage.requests]
 SECTIONS += [paper.simulated, paper.slow_worker, takeover.takeover, session.session]
 BY_NAME = {section.__name__: section for section in SECTIONS}

@@ -15,6 +15,7 @@ class Case:
     ordered: bool = False
     cells: bool = False  # the items of a tuple are compared with the peers' columns
     floats: bool = False  # compared to three decimal places
+    places_inputs: bool = False  # its steps read them, as {input1} and so on
     variants: dict[str, "Case"] = field(default_factory=dict)  # other redmr jobs that must give the same answer
 
 
@@ -38,6 +39,10 @@ SQL = {
         sum(l_discount), count(*) from $1 where l_shipdate <= date '1998-09-02' group by all order by all""",
     "q6": """select 'revenue', sum(l_extendedprice * l_discount) from $1 where l_shipdate >= date '1994-01-01'
         and l_shipdate < date '1995-01-01' and l_discount between 0.05 and 0.07 and l_quantity < 24""",
+    "q3": """select l_orderkey, sum(l_extendedprice * (1 - l_discount)) revenue, o_orderdate, o_shippriority
+        from $1, $2, $3 where c_mktsegment = 'BUILDING' and c_custkey = o_custkey and l_orderkey = o_orderkey
+        and o_orderdate < date '1995-03-15' and l_shipdate > date '1995-03-15'
+        group by all order by revenue desc, o_orderdate limit 10""",
     "shipmode": "select l_shipmode, count(*) from $1 group by all order by all",
 }
 
@@ -99,6 +104,28 @@ TABLE_COPY = Case(
     },
     ("duck",),
     sql="copy (from $1) to '$output' (format parquet, partition_by (l_shipmode))",
+)
+
+Q3 = _known(
+    "TPC-H Q3",
+    {"customer_parquet": 1, "orders_parquet": 1, **LINEITEM},
+    {
+        "steps": [
+            {
+                "lookups": {"customers": {"path": "{input1}", "mapper": "tpch_q3:in_segment"}},
+                "join": {
+                    "orders": {"path": "{input2}", "mapper": "tpch_q3:placed"},
+                    "prices": {"path": "{input3}", "mapper": "tpch_q3:unshipped"},
+                },
+                "reducer": "tpch_q3:revenue",
+            },
+            {"reducer": "tpch_q3:top_ten", "reducers": 1},
+        ]
+    },
+    ("duck", "spark"),
+    "q3",
+    cells=True,
+    places_inputs=True,
 )
 
 TINY = [Case("tiny word count", {"text": 0.128}, WORD_COUNT, ("dask",), "wordcount")]

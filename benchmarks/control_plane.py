@@ -14,7 +14,6 @@ from benchmarks.cases import WORD_COUNT, Case
 from benchmarks.harness import HERE, Bench
 from redmr.client.explain import explainer
 from redmr.client.job_client import JobClient
-from redmr.job.model import Step
 from redmr.job.options import SessionOptions
 from redmr.ledger.connection import connect
 from redmr.ledger.fleet import Fleet
@@ -67,7 +66,7 @@ def master_at_scale(bench: Bench) -> None:
     for splits, reducers in ((2000, 50), (20_000, 500), (200_000, 5000)):
         shutil.rmtree(bench.output, ignore_errors=True)
         run = Run(id="0123456789abcd", name="scale", output=str(bench.output))
-        plan = replace(plan_of([Step(reducer="sum", reducers=reducers)], splits), run=run, created=time.time())
+        plan = replace(plan_of([{"reducer": "sum", "reducers": reducers}], splits), run=run, created=time.time())
         workspace.save(workspace.Workspace(run).permit, "")
         workspace.save(workspace.Workspace(run).plan, plan)
         with servers.Redis(bench.work / "redis", "--slowlog-log-slower-than", 500, "--slowlog-max-len", 9999) as redis:

@@ -117,8 +117,8 @@ def make(root: Path, kind: str, size: float, tpchgen: Callable[[], str]) -> Path
     draft.mkdir(parents=True)
     if kind in ordinary_records.KINDS:
         ordinary_records.write(draft, kind, size)
-    elif kind.startswith("lineitem_"):
-        _lineitem(draft, kind.removeprefix("lineitem_"), size, tpchgen())
+    elif (table := kind.partition("_")[0]) in ("customer", "orders", "lineitem"):
+        _tpch(draft, table, kind.partition("_")[2], size, tpchgen())
     elif kind == "one_gzip":
         with gzip.GzipFile(draft / "0.txt.gz", "wb", 6, mtime=0) as file:
             file.writelines(map(Path.read_bytes, sorted(make(root, "text", size, tpchgen).iterdir())))
@@ -129,15 +129,15 @@ def make(root: Path, kind: str, size: float, tpchgen: Callable[[], str]) -> Path
     return draft.rename(folder)
 
 
-def _lineitem(folder: Path, format: str, scale: float, tpchgen: str) -> None:
-    options = [f"--scale-factor={scale:f}", "--tables=lineitem", "--parts=8", "--quiet", f"--output-dir={folder}"]
+def _tpch(folder: Path, table: str, format: str, scale: float, tpchgen: str) -> None:
+    options = [f"--scale-factor={scale:f}", f"--tables={table}", "--parts=8", "--quiet", f"--output-dir={folder}"]
     subprocess.run([tpchgen, format, *options], check=True)
-    for path in sorted(folder.glob("lineitem/*")):
+    for path in sorted(folder.glob(f"{table}/*")):
         if format == "parquet":  # Daft cannot read the generator's own files
             duckdb.read_parquet(str(path)).write_parquet(str(folder / path.name))
         else:
             path.rename(folder / path.name)
-    shutil.rmtree(folder / "lineitem")
+    shutil.rmtree(folder / table)
 
 
 def _take(blocks: Iterator[bytes], size: int) -> Iterator[bytes]:

@@ -80,7 +80,7 @@ class Bench:
     def __post_init__(self) -> None:
         self.output, self._code = self.work / "out", self.work / "job"
         self._code.mkdir(parents=True, exist_ok=True)
-        examples = [EXAMPLES / name / f"{name}.py" for name in ("wordcount", "grep", "sort", "sessions")]
+        examples = [EXAMPLES / name / f"{name}.py" for name in ("wordcount", "grep", "sort", "sessions", "tpch_q3")]
         for source in (*examples, *HERE.glob("*functions.py"), *HERE.glob("ordinary/*functions.py")):
             shutil.copy(source, self._code)
         shutil.copy(HERE / "peers/functions.py", self._code)
@@ -115,6 +115,8 @@ class Bench:
 
     def job_file(self, case: Case, inputs: list[str], output: str | None = None) -> str:
         keys = case.job | {"input": inputs, "output": case.job.get("output", {}) | {"path": output or str(self.output)}}
+        if case.places_inputs:
+            keys["params"] = {f"input{number}": folder for number, folder in enumerate(keys.pop("input"), 1)}
         path = self._code / f"{re.sub('[^a-z0-9]+', '-', case.name.lower()) or 'job'}.yaml"
         path.write_text(json.dumps(keys))
         return str(path)

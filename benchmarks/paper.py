@@ -7,7 +7,6 @@ import sys
 from statistics import median
 
 from benchmarks.harness import Bench
-from redmr.job.model import Step
 from redmr.protocol.wire import WorkerInfo
 from tests import servers
 from tests.master.simulation import Worker, World, plan_of
@@ -26,7 +25,7 @@ def nap(offset, line):
 
 def _simulated(seed: int, slow: int = 0, kill_at: float | None = None, backups: bool = True) -> float:
     workers = [Worker(WorkerInfo(f"w{n}", f"h{n}"), slowness=5 if n < slow else 1) for n in range(WORKERS)]
-    plan = plan_of([Step(reducer="identity", reducers=REDUCERS)], SPLITS, backups=backups)
+    plan = plan_of([{"reducer": "identity", "reducers": REDUCERS}], SPLITS, backups=backups)
     world = World(plan, workers, lambda task, rng: SECONDS[task.split("-")[0]] * rng.uniform(0.8, 1.2), seed, tick=1)
     for worker in workers[-200:] if kill_at else ():
         world.after(kill_at, world.kill, worker)

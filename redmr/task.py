@@ -12,13 +12,15 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from threading import get_ident
+from types import MappingProxyType
 from typing import IO, Any
 
 from redmr.errors import DataError
 from redmr.system import effects
 from redmr.system.effects import Effects
 
-__all__ = ["attempt", "count", "emit", "file", "id", "input_path", "open", "params", "partition", "progress", "testing"]
+__all__ = ["attempt", "count", "emit", "file", "id", "input_path", "lookup", "open", "params", "partition"]
+__all__ += ["progress", "testing"]
 
 # Plain module attributes, because mappers read them once a record.
 id: str = ""
@@ -46,6 +48,15 @@ def file(name: str) -> str:
         problem = f"task.file({name!r}): add it to the job's `files`, which has {sorted(effects.current.side_files)}"
         raise effects.current.fail(DataError(problem), record_at_fault=True)
     return path
+
+
+def lookup(name: str) -> Mapping[Any, Any]:
+    """One of the running step's `lookups`, as a read-only mapping."""
+    try:
+        return effects.current.lookups[name]
+    except KeyError:
+        problem = f"task.lookup({name!r}): add it to this step's `lookups`, which has {list(effects.current.lookups)}"
+        raise effects.current.fail(DataError(problem)) from None
 
 
 def emit(output: str, key: Any, value: Any) -> None:
@@ -90,13 +101,16 @@ def progress() -> None:
 
 @contextmanager
 def testing(
-    params: Mapping[str, Any] | None = None, input_path: str | None = None, partition: Mapping[str, Any] | None = None
+    params: Mapping[str, Any] | None = None,
+    input_path: str | None = None,
+    partition: Mapping[str, Any] | None = None,
+    lookups: Mapping[str, Mapping[Any, Any]] | None = None,
 ) -> Iterator[Effects]:
     """Call a job's functions in a unit test. The result has their `counters` and what they `emitted`."""
     with (
         tempfile.TemporaryDirectory() as folder,
         effects.bound(
-            Effects(lambda: folder),
+            Effects(lambda: folder, lookups={name: MappingProxyType(each) for name, each in (lookups or {}).items()}),
             globals(),
             id="map-0-0",
             attempt=1,

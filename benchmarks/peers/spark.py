@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from datetime import date
 from operator import add
 
 import shared
@@ -25,6 +26,24 @@ def pagerank(lines):
         summed = links.join(ranks, PARTITIONS).flatMap(shares).reduceByKey(add, PARTITIONS)
         ranks = summed.mapValues(lambda total: 0.15 + 0.85 * total)
     return ranks.map(as_line)
+
+
+def q3():
+    """Spark is told which columns to read, and broadcasts the customers, as redmr's lookup does."""
+    day = date(1995, 3, 15)
+
+    def rows(number, *columns):
+        return session().read.parquet(INPUTS[number]).select(*columns).rdd
+
+    customers = rows(0, "c_custkey", "c_mktsegment").filter(lambda row: row[1] == "BUILDING")
+    wanted = context.broadcast(set(customers.keys().collect()))
+    orders = rows(1, "o_orderkey", "o_custkey", "o_orderdate", "o_shippriority")
+    orders = orders.filter(lambda row: row[2] < day and row[1] in wanted.value).map(lambda row: (row[0], row[2:]))
+    items = rows(2, "l_orderkey", "l_extendedprice", "l_discount", "l_shipdate").filter(lambda row: row[3] > day)
+    revenues = items.map(lambda row: (row[0], row[1] * (1 - row[2]))).reduceByKey(add, PARTITIONS)
+    joined = revenues.join(orders, PARTITIONS).map(lambda pair: (pair[0], pair[1][0], *pair[1][1]))
+    top = joined.takeOrdered(10, key=lambda row: (-row[1], row[2]))
+    return context.parallelize(["\t".join(map(str, row)) for row in top], 1)
 
 
 def idiom(lines):
@@ -65,7 +84,9 @@ def session():
 settings = {"spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false", "spark.driver.memory": "4g"}
 context = SparkContext(conf=SparkConf().setMaster("local[2]").setAll([*settings.items()]))
 context.setLogLevel("ERROR")
-if not shared.JOB:
+if WHAT == "q3":
+    q3().saveAsTextFile(OUTPUT)
+elif not shared.JOB:
     idiom(context.textFile(INPUTS[0])).saveAsTextFile(OUTPUT)
 elif OUTPUT_KEYS.get("format") == "parquet":
     pairs = run_steps(session().read.parquet(*INPUTS).rdd)

@@ -1,9 +1,8 @@
-# Each order with its customer's city: a reduce-side join. Sorting the values brings the customer first.
-input:
-  - {path: data/customers.csv, mapper: "join:customers"}
-  - {path: data/orders.jsonl, mapper: "join:orders"}
-output: {path: out/, format: csv}
+# Each order with its customer's city. A CSV holds only text, so a mapper makes its ids the numbers that the orders have.
+join:
+  cities: {path: data/customers.csv, mapper: "join:cities"}
+  orders: {path: data/orders.jsonl, key: customer}
 reducer: join:with_city
-sort_values: true
+output: {path: out/, format: csv}
 outputs:
   orphans: jsonl

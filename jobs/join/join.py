@@ -1,22 +1,13 @@
 from redmr import task
 
-CUSTOMER, ORDER = 0, 1
+
+def cities(offset, row):
+    yield int(row["id"]), row["city"]
 
 
-def customers(offset, row):
-    yield int(row["id"]), (CUSTOMER, row["city"], 0)
-
-
-def orders(offset, order):
-    yield order["customer"], (ORDER, order["id"], order["cents"])
-
-
-def with_city(customer, rows):
-    city = None
-    for kind, name, cents in rows:
-        if kind == CUSTOMER:
-            city = name
-        elif city is None:
-            task.emit("orphans", name, customer)
+def with_city(customer, cities, orders):
+    for order in orders:
+        if cities:
+            yield order["id"], {"city": cities[0], "cents": order["cents"]}
         else:
-            yield name, {"city": city, "cents": cents}
+            task.emit("orphans", order["id"], customer)

@@ -1,4 +1,4 @@
-"""PageRank as a loop of jobs:  python pagerank.py [LINKS] [ROUNDS]
+"""PageRank as one job, with a step for each round:  python pagerank.py [LINKS] [ROUNDS]
 
 Each line of LINKS is a page and then the pages that it links to.
 """
@@ -11,33 +11,35 @@ import redmr
 DAMPING = 0.85
 
 
-def first_ranks(offset, line):
-    page, *links = line.split()
-    yield from share_rank(page, (1.0, links))
+def by_page(offset, line):
+    yield line.split(maxsplit=1)[0], line
 
 
-def share_rank(page, state):
-    rank, links = state
-    yield page, (0.0, links)
+def first_shares(page, line):
+    links = line.split()[1:]
     for link in links:
-        yield link, (rank / len(links), [])
+        yield link, 1 / len(links)
 
 
-def add_shares(page, shares):
-    total, links = 0.0, []
-    for share, own_links in shares:
-        total += share
-        links = own_links or links
-    yield page, (1 - DAMPING + DAMPING * total, links)
+def next_shares(page, lines, shares):
+    rank = 1 - DAMPING + DAMPING * sum(shares)
+    for line in lines:
+        links = line.split()[1:]
+        for link in links:
+            yield link, rank / len(links)
+
+
+def ranks(page, lines, shares):
+    yield page, 1 - DAMPING + DAMPING * sum(shares)
 
 
 def pagerank(links, rounds):
-    """A job with no `output` keeps its pairs, types intact, for as long as its result is in use."""
-    result = redmr.run(redmr.Job(input=links, mapper=first_ranks, reducer=add_shares))
-    for _ in range(rounds - 1):
-        ranks = {"path": result.output, "format": "pairs"}
-        result = redmr.run(redmr.Job(input=ranks, mapper=share_rank, reducer=add_shares))
-    return {page: rank for page, (rank, _) in result.pairs()}
+    """Each round joins the pages with the shares of rank that the round before sent them."""
+    steps = [{"name": "pages", "mapper": by_page}, {"name": "round0", "mapper": first_shares}]
+    for number in range(1, rounds + 1):
+        sides = {"lines": {"step": "pages"}, "shares": {"step": f"round{number - 1}"}}
+        steps.append({"name": f"round{number}", "join": sides, "reducer": next_shares if number < rounds else ranks})
+    return dict(redmr.run(redmr.Job(input=links, steps=steps)).pairs())
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import re
 import sys
 import time
+from collections import Counter
 
 import click
 import msgspec
@@ -50,12 +51,12 @@ def summary(status: Status, warnings: list[str]) -> str:
     counters, tasks = status.counters, status.tasks
     rows = [("tasks", progress_line(status).strip())] if status.state != "succeeded" else []
     if status.state == "succeeded":
-        read = counters if len(status.steps) < 2 else status.steps[0].counters
+        read = counters if len(status.steps) < 2 else _of_reading_steps(status)
         written = f"{plural(counters['output.records'], 'pair')}, {show_size(status.bytes_written)}"
         rows.append(("input", f"{plural(read['map.input_records'], 'record')}, {show_size(read['map.input_bytes'])}"))
         rows.append(("output", f"{written}, in {store.shown(status.output)}"))
         extra = [(tasks.failures, "failed attempt"), (tasks.backups, "backup"), (tasks.resumed, "resumed task")]
-        counts = [f"{phase.total:,} {phase.kind}" for phase in status.phases]
+        counts = [f"{phase.total:,} {f'{phase.name} {phase.kind}'.strip()}" for phase in status.phases]
         rows.append(("tasks", ", ".join(counts + [plural(count, noun) for count, noun in extra if count])))
     if spent := sum(status.seconds.values()):
         rows.append(("time", ", ".join(f"{name} {seconds / spent:.0%}" for name, seconds in status.seconds.items())))
@@ -73,6 +74,12 @@ def summary(status: Status, warnings: list[str]) -> str:
     state = "is running, for" if status.state == "running" else f"{status.state} in"
     head = f"{status.name} ({status.id}) {state} {show_time(status.elapsed)}"
     return printable("\n".join([head, *(f"  {label:<10}{text}" for label, text in rows)]))
+
+
+def _of_reading_steps(status: Status) -> Counter[str]:
+    """The counters of the steps that read files, added up."""
+    steps = {phase.step for phase in status.phases if phase.reads_input} or {0}
+    return sum((Counter(status.steps[step].counters) for step in steps), Counter())
 
 
 def _how_it_ran(run: FunctionRun) -> str:

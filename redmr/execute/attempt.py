@@ -175,6 +175,7 @@ def _finished(context: TaskContext, results: dict[int, StepResult]) -> Finished:
         milliseconds=context.meter.milliseconds(),
         files=tuple(file for result in results.values() for file in result.files),
         functions=() if context.task.kind == "sample" else tuple(context.meter.functions),
+        key_types=last.key_types,
         skipped=sum(result.skipped for result in results.values()),
     )
     skips = [shown for result in results.values() for shown in result.shown_skips]

@@ -1,7 +1,7 @@
 """A map task's input, from files or from the step before, as records or as tables."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Protocol
 
@@ -135,6 +135,7 @@ class StepReader:
 
     read_frames: Callable[[], Iterable[frames.Frame]]
     size: int
+    edge: int = field(default=0, kw_only=True)  # its number among those of the step that reads it
     path = None
 
     @property
@@ -156,7 +157,8 @@ class StepReader:
 
 def of_map_task(context: TaskContext, index: int) -> list[InputReader]:
     if isinstance(found := context.map_input(index), ShuffleFile):
-        return [StepReader(partial(Fetch, context.space, [found], 0, 1, context.job.memory), found.size)]
+        read = partial(Fetch, context.space, [found], 0, 1, context.job.memory)
+        return [StepReader(read, found.size, edge=context.stage.feed_of(index)[0].edge)]
     pieces = (unpacking.share_of(context, piece) if piece.share else piece for piece in found.pieces)
     return [FileReader(piece, context.job.input[piece.input]) for piece in pieces]
 

@@ -35,8 +35,10 @@ def map_inputs(context: TaskContext, operators: StepOperators, readers: list[Inp
 
 
 def _mapper_of(reader: InputReader, operators: StepOperators) -> Mapper:
-    own = operators.input_mappers.get(reader.piece.input) if isinstance(reader, FileReader) else None
-    return own or operators.mapper
+    if isinstance(reader, FileReader):
+        return operators.input_mappers.get(reader.piece.input, operators.mapper)
+    assert isinstance(reader, StepReader)
+    return operators.edge_mappers.get(reader.edge, operators.mapper)
 
 
 class _MeteredInput:

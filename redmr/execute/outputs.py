@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from redmr import task
-from redmr.columns.block import Block
+from redmr.columns.block import Block, LineBlock
 from redmr.errors import DataError, Misuse, redact
 from redmr.execute import faults
 from redmr.execute.bad_records import BadRecord, checked_pair
@@ -102,6 +102,11 @@ class Outputs:
         except BaseException as error:
             effects.current.fail(error)
             raise
+
+    def published(self, name: str) -> Sink:
+        """For a step's own pairs. They share their parts with any that it emits under that name."""
+        add = self._open_named(name).sink
+        return lambda block: add(Block(block.keys, block.values) if isinstance(block, LineBlock) else block)
 
     def _open_named(self, name: str) -> Collector:
         self._named[name] = Collector(self.part(self._context.job.outputs[name], f"_outputs/{name}"))

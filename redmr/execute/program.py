@@ -21,6 +21,7 @@ import cloudpickle
 from redmr import task
 from redmr.errors import DataError, Misuse
 from redmr.execute import faults
+from redmr.execute.lookups import Lookups
 from redmr.execute.operators.functions import ARGUMENTS, check_function
 from redmr.execute.operators.resolve import resolve
 from redmr.execute.user_code import shipped_modules
@@ -57,7 +58,7 @@ class Program:
             held = self._load(bundle)
             imported = self.modules.imported()
             self._params = Params(self.job.params)
-        self.operators = resolve(self.job)
+        self.operators, self.lookups = resolve(self.job), Lookups()
         held += [value for module in imported.values() for value in vars(module).values()]
         self._generators.find(held, imported)
         self._open_files = [value for value in held if issubclass(type(value), io.IOBase)]
@@ -97,6 +98,7 @@ class Program:
             if bundle.state:
                 module_state.restore(bundle.state, live_modules)
             job.input, job.steps = tuple(map(self._resolved, job.input)), tuple(map(self._resolved, job.steps))
+            job.step_inputs = tuple(map(self._resolved, job.step_inputs))
             job.output = self._resolved(job.output)
             job.outputs = {name: self._resolved(output) for name, output in job.outputs.items()}
             self._differing = module_state.differing(bundle.expected)

@@ -14,6 +14,7 @@ from redmr.columns.convert import objects
 from redmr.errors import brief
 from redmr.execute.collector import Collector, Sink
 from redmr.execute.meter import SHUFFLE
+from redmr.execute.operators.join_reducer import JoinReducer
 from redmr.execute.operators.protocols import Reducer, SortedPartition
 from redmr.execute.task_context import TaskContext
 from redmr.shuffle import groups
@@ -29,37 +30,53 @@ def reduce_partition(context: TaskContext, reducer: Reducer, sink: Sink) -> None
     meter, output = context.meter, Collector(sink)
     gather = Gather(context.job.memory, reducer.fold, context.step.sort_values and not reducer.fold)
     with meter.doing(SHUFFLE):
-        rows = _fetch(context, gather)
-        chunks = _counted(context, meter.timed(SHUFFLE, groups.chunks(gather.sorted())), rows)
+        (chunks,) = _sorted_sides(context, [gather])
         reducer.open(context, output)
         with closing(reducer):
-            reducer.process(SortedPartition(chunks, gather.spilled))
+            reducer.process(SortedPartition(_counted(context, chunks), gather.spilled))
             output.flush()
 
 
-def _fetch(context: TaskContext, gather: Gather) -> int:
-    fetch = Fetch(
-        context.space,
-        context.files_of(*context.stage.reads),
-        context.task.index,
-        context.stage.tasks,
-        context.job.memory,
-    )
-    context.meter.bytes_in = fetch.size
-    sampler = _HotKeySampler()
-    for frame in fetch:
-        context.meter.advance(_FETCH_SHARE * len(frame[1]) / fetch.size)
-        sampler.add(block := frames.decode(frame))
-        gather.add(block)
+def join_partition(context: TaskContext, reducer: JoinReducer, sink: Sink) -> None:
+    sides = context.node.sides
+    gathers = [Gather(context.job.memory // len(sides), None, context.step.sort_values) for _ in sides]
+    with context.meter.doing(SHUFFLE):
+        chunks = _sorted_sides(context, gathers)
+        reducer.open(context, Collector(sink))
+        with closing(reducer):
+            reducer.process(chunks)
+
+
+def _sorted_sides(context: TaskContext, gathers: list[Gather]) -> list[Iterator[Chunk]]:
+    """Fetch each side of the partition into its own sort."""
+    meter, (read,) = context.meter, context.stage.reads
+    files, sampler = context.files_of(read), _HotKeySampler()
+    fetches = [
+        Fetch(
+            context.space, files[tasks.start : tasks.stop], context.task.index, context.stage.tasks, context.job.memory
+        )
+        for tasks in context.plan.stage(read).tasks_by_side()
+    ]
+    meter.bytes_in = sum(fetch.size for fetch in fetches)
+    for fetch, gather in zip(fetches, gathers):
+        for frame in fetch:
+            meter.advance(_FETCH_SHARE * len(frame[1]) / meter.bytes_in)
+            sampler.add(block := frames.decode(frame))
+            gather.add(block)
     if context.stage.tasks > 1:
-        context.meter.hot_keys = sampler.hot_keys()
-    return sampler.rows
+        meter.hot_keys = sampler.hot_keys()
+
+    def metered(gather: Gather) -> Iterator[Chunk]:
+        for chunk in meter.timed(SHUFFLE, groups.chunks(gather.sorted())):
+            meter.advance((1 - _FETCH_SHARE) * len(chunk.block) / sampler.rows)
+            yield chunk
+
+    return list(map(metered, gathers))
 
 
-def _counted(context: TaskContext, chunks: Iterator[Chunk], rows: int) -> Iterator[Chunk]:
+def _counted(context: TaskContext, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
     for chunk in chunks:
         context.meter.counters["reduce.input_groups"] += chunk.new_groups
-        context.meter.advance((1 - _FETCH_SHARE) * len(chunk.block) / rows)
         yield chunk
 
 

@@ -107,7 +107,7 @@ def _thinned(reader: InputReader, thinning: _Thinning) -> InputReader:
     if isinstance(reader, FileReader):
         return _ThinFile(reader.piece, reader.input, thinning)
     assert isinstance(reader, StepReader)
-    return _ThinStep(reader.read_frames, reader.size, thinning)
+    return _ThinStep(reader.read_frames, reader.size, thinning, edge=reader.edge)
 
 
 @dataclass(frozen=True)

@@ -6,22 +6,24 @@ import threading
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 
 from redmr import settings, store, task
 from redmr.columns import frames
 from redmr.columns.block import Block
 from redmr.columns.frames import Frame, Spool
 from redmr.errors import DataError, brief
-from redmr.execute import input_readers, reducing, sampling
+from redmr.execute import input_readers, joining, reducing, sampling
 from redmr.execute.bad_records import RecordFailed
 from redmr.execute.collector import Sink
 from redmr.execute.input_readers import StepReader
 from redmr.execute.mapping import map_inputs
-from redmr.execute.meter import SHUFFLE, WRITE
+from redmr.execute.meter import READ, SHUFFLE, WRITE
+from redmr.execute.operators.join_reducer import JoinReducer
 from redmr.execute.outputs import Outputs
 from redmr.execute.program import Program
 from redmr.execute.task_context import TaskContext
-from redmr.protocol.wire import Attempt, Written
+from redmr.protocol.wire import MANY_TYPES, Attempt, Written
 from redmr.shuffle import partition, segments
 from redmr.shuffle.buffer import frame_weight
 from redmr.shuffle.scatter import Scatter
@@ -37,6 +39,7 @@ class StepResult:
     bytes_out: int
     skipped: int
     shown_skips: list[str]
+    key_types: tuple[str, ...]
 
 
 class StepRun:
@@ -58,12 +61,13 @@ class StepRun:
         local_folder = os.path.join(program.scratch, str(attempt.id))
         self._outputs = Outputs(context, attempt.id, local_folder, self._stack)
         self._writer: segments.ShuffleWriter | None = None
+        self._key_types: set[str] = set()
 
     def run(self) -> StepResult:
         context, outputs, sampled = self._context, self._outputs, self._context.task.kind == "sample"
         program = self._program
         current = effects.Effects(
-            outputs.local_folder, program.side_files, program.scratch, thread=threading.get_ident()
+            outputs.local_folder, program.side_files, scratch=program.scratch, thread=threading.get_ident()
         )
         current.on_emit = (lambda *_: None) if sampled else outputs.emit
         context.runner.on_skip = outputs.skip
@@ -94,11 +98,17 @@ class StepRun:
             bytes_out=size,
             skipped=outputs.skipped,
             shown_skips=outputs.shown_skips,
+            key_types=tuple(sorted(self._key_types))
+            if len(self._key_types) <= settings.MAX_KEY_TYPES
+            else (MANY_TYPES,),
         )
 
     def _produce(self, sampled: bool) -> tuple[tuple[Written, ...], str]:
         """The files for the output, and the digest of the one for the shuffle."""
         context = self._context
+        if context.task.step == context.stage.id.step:  # a step with lookups is never chained
+            with context.meter.doing(READ):
+                effects.current.lookups = self._program.lookups.of(context)
         {"sample": self._sample, "map": self._map, "merge": self._merge, "reduce": self._reduce}[context.task.kind]()
         self._program.threads.wait()
         context.runner.finish()
@@ -132,16 +142,24 @@ class StepRun:
         return add
 
     def _write_step(self, produce: Callable[[Sink], None], counter: str) -> None:
-        """A step's pairs go to the job's output or, in the shuffle's format, to the next step."""
-        context = self._context
-        if self._after:
-            produce(self._counting(self._in_frames(self._after.add), counter))
-        elif context.stage.sink == "output":
-            produce(self._counting(self._outputs.part(context.job.output), counter, "output.records"))
-        else:
-            writer = self._shuffle_file()
-            produce(self._counting(self._in_frames(writer.add), counter))
-            writer.end_segment()
+        """A step's pairs go to the job's output, to the named output of its name, and to later steps."""
+        context, name = self._context, self._context.node.name
+        sinks, counters = [], [counter]
+        if context.output is context.job.output:
+            sinks.append(self._outputs.part(context.job.output))
+            counters.append("output.records")
+        elif not context.output:
+            sinks.append(self._in_frames((self._after or self._shuffle_file()).add))
+        if name in context.job.outputs:
+            sinks.append(self._outputs.published(name))
+
+        def add(block: Block) -> None:
+            for sink in sinks:
+                sink(block)
+
+        produce(self._counting(add, *counters))
+        if self._writer:
+            self._writer.end_segment()
 
     def _in_frames(self, write: Callable[[Frame], None]) -> Sink:
         def add(block: Block) -> None:
@@ -176,6 +194,8 @@ class StepRun:
 
         def add(block: Block) -> None:
             with context.meter.doing(SHUFFLE):
+                if context.stage.sides:
+                    self._key_types |= joining.key_types(block.keys)
                 scatter.add(reducer.before_shuffle(block))
 
         map_inputs(context, operators, inputs, self._counting(add, "map.output_records"))
@@ -193,8 +213,9 @@ class StepRun:
         return partition.by_range(frames.decode(sample).keys)
 
     def _merge(self) -> None:
-        context, first = self._context, self._context.task.index * settings.MERGE_FAN_IN
-        files = context.files_of(*context.stage.reads)[first : first + settings.MERGE_FAN_IN]
+        context, (read,) = self._context, self._context.stage.reads
+        _, tasks = context.plan.stage(read).to_merge()[context.task.index]
+        files = context.files_of(read)[tasks.start : tasks.stop]
         context.meter.bytes_in = sum(file.size for file in files)
         with context.meter.doing(SHUFFLE):
             for size in segments.merge(
@@ -205,4 +226,8 @@ class StepRun:
     def _reduce(self) -> None:
         reducer = self._operators.reducer
         assert reducer
-        self._write_step(lambda sink: reducing.reduce_partition(self._context, reducer, sink), "reduce.output_records")
+        if isinstance(reducer, JoinReducer):
+            produce = partial(reducing.join_partition, self._context, reducer)
+        else:
+            produce = partial(reducing.reduce_partition, self._context, reducer)
+        self._write_step(produce, "reduce.output_records")

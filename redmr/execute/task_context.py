@@ -7,7 +7,8 @@ from redmr.errors import StoreError
 from redmr.execute.bad_records import RecordRunner
 from redmr.execute.meter import Meter
 from redmr.formats.pieces import SPLITS_PER_PAGE, StoredSplit
-from redmr.job.model import Job, Step
+from redmr.job.graph import Node
+from redmr.job.model import Job, NamedOutput, Step
 from redmr.protocol.ids import StageId, TaskId
 from redmr.protocol.plan import Plan, Stage
 from redmr.protocol.wire import ShuffleFile
@@ -28,13 +29,23 @@ class TaskContext:
 
     @property
     def step(self) -> Step:
-        return self.job.steps[self.task.step]
+        return self.job.step(self.task.step)
+
+    @property
+    def node(self) -> Node:
+        return self.job.node(self.task.step)
+
+    @property
+    def output(self) -> NamedOutput | None:
+        """Where the running function's pairs go, if to an output and to no later step."""
+        if self.stage.sink != "output" or self.task.step != (self.stage.id.step, *self.stage.chained)[-1]:
+            return None
+        return self.job.output if self.task.step == len(self.job.steps) - 1 else self.job.outputs[self.node.name]
 
     @property
     def gives_rows(self) -> bool:
         """Whether the running function is the job's last, and its values alone are written."""
-        is_last = self.stage.sink == "output" and self.task.step == (self.stage.id.step, *self.stage.chained)[-1]
-        return is_last and self.job.output.records
+        return bool(self.output and self.output.records)
 
     def files_of(self, *stages: StageId) -> list[ShuffleFile]:
         """The shuffle files that the winning attempts of these stages wrote."""
@@ -42,16 +53,18 @@ class TaskContext:
         return [file for stage in stages for file in listed[str(stage)]]
 
     def map_input(self, index: int) -> StoredSplit | ShuffleFile:
-        """A stage's splits come first, and then the files of the stages that it reads."""
+        """A split, or the file of one task of an earlier step."""
         if (split := self.stage.split_of(index)) is not None:
             return _page(self.space.splits(split // SPLITS_PER_PAGE))[split % SPLITS_PER_PAGE]
-        return self.files_of(*self.stage.reads)[index - len(range(*self.stage.splits))]
+        feed, place = self.stage.feed_of(index)
+        assert feed.stage
+        return self.files_of(feed.stage)[place]
 
     @property
     def split_digest(self) -> str:
-        if self.stage.split_of(self.task.index) is None:
-            return ""
-        return self.plan.splits if self.stage.id.kind == "sample" else self.map_input(self.task.index).digest
+        if self.stage.id.kind == "sample":
+            return self.plan.splits if range(*self.stage.splits) else ""
+        return "" if self.stage.split_of(self.task.index) is None else self.map_input(self.task.index).digest
 
 
 def missing(url: str) -> StoreError:

@@ -12,6 +12,7 @@ from redmr.formats import registry
 from redmr.job import declare, kinds
 from redmr.job.aggregates import AGGREGATES, COMBINERS
 from redmr.job.declare import WrongKey, declared, key, named, section, several
+from redmr.job.graph import Edge, Graph, Node
 from redmr.job.kinds import Command, Function, Pairs, code, whole
 
 _MAPPER = code("identity", commands=True)
@@ -33,6 +34,7 @@ def _only_one(holder: object, first: str, second: str) -> None:
 @dataclass(frozen=True)
 class Input:
     path: str | Pairs = key(kinds.PATH_OR_PAIRS, "A file, folder, glob or fsspec URL.")
+    step: str | None = key(kinds.TEXT, "In place of `path`: the name of an earlier step, whose pairs are read.")
     format: Any = key(_INPUT_FORMAT, "By default, from the extension.")
     encoding: str = key(kinds.ENCODING, "Of text, JSON, CSV and TSV.", "utf-8")
     mapper: Function | None = key(_MAPPER, "This input's own mapper.")
@@ -44,11 +46,19 @@ class Input:
     key: str | tuple[str, ...] | None = key(_KEY, "A field, or a list of fields for a tuple: the record's key.")
 
     def __post_init__(self) -> None:
+        _only_one(self, "mapper", "batch_mapper")
+        if self.step:
+            for name, entry in declared(self).items():
+                if name not in ("step", "mapper", "batch_mapper") and getattr(self, name) != entry["default"]:
+                    raise WrongKey("is for files; an item with `step` takes only a `mapper` or a `batch_mapper`", name)
+            return
         if self.path is None:
             raise WrongKey("`path` is missing")
         for name, value in zip(("path", "format"), kinds.path_and_format(self.path, self.format)):
             object.__setattr__(self, name, value)
-        _only_one(self, "mapper", "batch_mapper")
+
+
+_INPUTS = several(section(Input, "path"))
 
 
 @dataclass(frozen=True)
@@ -87,6 +97,10 @@ class Output(NamedOutput):
 
 @dataclass(frozen=True)
 class Step:
+    name: str | None = key(kinds.FILE_NAME, "For other steps and the status. A name in `outputs` is published there.")
+    input: tuple[Input, ...] = key(_INPUTS, "What this step reads. By default, the step before.", ())
+    join: dict[str, tuple[Input, ...]] = key(named(_INPUTS), "Inputs by name: f(key, first, second, ...).", {})
+    lookups: dict[str, tuple[Input, ...]] = key(named(_INPUTS), "Small inputs, by name: task.lookup(name).", {})
     mapper: Function | None = key(_MAPPER, "f(key, value) yields pairs. By default, the identity.")
     combiner: Function | None = key(code(*COMBINERS, commands=True), "f(key, values) yields that key's pairs.")
     reducer: Function | None = key(code(*AGGREGATES, "identity", commands=True), "f(key, values) yields pairs.")
@@ -100,6 +114,11 @@ class Step:
     def __post_init__(self) -> None:
         _only_one(self, "mapper", "batch_mapper")
         _only_one(self, "reducer", "batch_reducer")
+        _only_one(self, "input", "join")
+        if len(self.join) == 1:
+            raise WrongKey("needs two sides or more; to read one thing, use `input`", "join")
+        if self.join and not (callable(self.reducer) or kinds.is_reference(self.reducer)):
+            raise WrongKey(f"needs a `reducer` in Python: f(key, {', '.join(map(str, self.join))})", "join")
         if self.combiner and isinstance(self.reducer, str) and self.reducer in AGGREGATES.keys() - COMBINERS:
             raise WrongKey(f"`{self.reducer}` would count what the combiner leaves; use `reducer: sum`", "combiner")
         idle = [name for name in ("combiner", "reducers", "sort_values") if getattr(self, name)]
@@ -114,10 +133,14 @@ class Step:
 
 @dataclass(init=False)
 class Job:
-    """A MapReduce job. It takes the keys of job.yaml, with functions in place of their names if you like."""
+    """A MapReduce job. It takes the keys of job.yaml, with functions in place of their names if you like.
+
+    Once it is made, `input` has the files of every step, `step_inputs` the `{step: …}` items that have a mapper, and
+    `nodes` says which step reads which.
+    """
 
     name: str = key(kinds.TEXT, "Shown in status. By default, the folder's name.")
-    input: tuple[Input, ...] = key(several(section(Input, "path")), "What to read.", ())
+    input: tuple[Input, ...] = key(_INPUTS, "What to read.", ())
     output: Output = key(section(Output, "path"), "Where to write.", Output(format=registry.LOSSLESS))
     steps: tuple[Step, ...] = key(several(section(Step)), "Each step's pairs feed the next.", ())
     params: dict[str, Any] = key(named(kinds.ANYTHING), "Free values for the job's code: task.params.", {})
@@ -135,8 +158,8 @@ class Job:
         self.file = _file
         self.folder = _file.parent if _file else Path.cwd()
         self._keys = keys
-        given = declare.read_keys(declared(Job) | declared(Step), keys)
-        step = {name: given.pop(name) for name in declared(Step) if name in given}
+        given = declare.read_keys(_top_keys(), keys)
+        step = {name: given.pop(name) for name in list(given) if name not in declared(Job)}
         for name, entry in declared(Job).items():
             setattr(self, name, given.get(name, entry["default"]))
         self.name = self.name or self.folder.name or "job"
@@ -146,6 +169,9 @@ class Job:
             raise WrongKey("belongs inside one of the `steps`", next(iter(step)))
         self.steps = self.steps or (Step(**step),)
         self.split_size = self.steps[0].split_size or self.split_size
+        graph = Graph(self.input, self.steps, self.outputs)
+        self.input, self.step_inputs, self.nodes = tuple(graph.inputs), tuple(graph.step_inputs), tuple(graph.nodes)
+        self.steps = tuple(replace(each, input=(), join={}, lookups={}) for each in self.steps)
         self._check()
         self._fill_in_params()
 
@@ -157,7 +183,7 @@ class Job:
         file = Path(path, "job.yaml") if Path(path).is_dir() else Path(path)
 
         def build(keys: dict[str, Any]) -> Job:
-            declare.read_keys(declared(Job) | declared(Step), keys)
+            declare.read_keys(_top_keys(), keys)
             return cls(_file=Path(os.path.abspath(file)), **edit(keys))
 
         return from_yaml.load(file, build)
@@ -168,12 +194,27 @@ class Job:
 
     @staticmethod
     def json_schema() -> dict[str, Any]:
-        schema = declare.object_schema(declared(Job) | declared(Step))
+        schema = declare.object_schema(_top_keys())
         return {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "redmr job", **schema}
+
+    def step(self, number: int) -> Step:
+        """One that is numbered after the job's own reads a lookup, and has no keys."""
+        return self.steps[number] if number < len(self.steps) else Step()
+
+    def node(self, number: int) -> Node:
+        return next(node for node in self.nodes if node.number == number)
+
+    def item(self, edge: Edge) -> Input | None:
+        """The keys of one thing that a step reads. None for a step that is read as it is."""
+        return None if edge.entry is None else (self.input if edge.step is None else self.step_inputs)[edge.entry]
+
+    def split_size_of(self, input: int) -> int | None:
+        own = next(self.step(node.number).split_size for node in self.nodes if input in node.inputs)
+        return own or self.split_size
 
     def functions(self) -> Iterator[tuple[str, Any]]:
         """Each piece of the user's code, with the key that names it."""
-        for holder in (*self.input, *self.steps, self.output, *self.outputs.values()):
+        for holder in (*self.input, *self.step_inputs, *self.steps, self.output, *self.outputs.values()):
             for name in ("format", "mapper", "batch_mapper", "combiner", "reducer", "batch_reducer", "partitioner"):
                 value = getattr(holder, name, None)
                 if value is not None and (not isinstance(value, str) or kinds.is_reference(value)):
@@ -187,7 +228,8 @@ class Job:
             return False
         if last.shuffles and (last.reducer != "identity" or last.combiner):
             return isinstance(last.reducer, Command)
-        own = [each.mapper or each.batch_mapper for each in self.input] if len(self.steps) == 1 else [None]
+        items = [self.item(edge) for edge in self.nodes[-1].edges]
+        own = [item and (item.mapper or item.batch_mapper) for item in items]
         return all(isinstance(mapper or last.mapper, Command) for mapper in own)
 
     def for_workers(self, inputs: tuple[Input, ...]) -> "Job":
@@ -206,8 +248,6 @@ class Job:
         self.locality = {filled(path): hosts for path, hosts in self.locality.items()}
 
     def _check(self) -> None:
-        if not self.input:
-            raise WrongKey("`input` is missing: give a file, a folder or a glob")
         if self.output.path is None and (self.file or self._keys.get("output")):
             raise WrongKey("`output` is missing: give a folder for the result")
         for name, output in self.outputs.items():
@@ -215,11 +255,12 @@ class Job:
             if registry.output_format(output.format).has_log:
                 problem = f"only the job's own `output` can be `{output.format}`; use `parquet`, or a job of its own"
                 raise WrongKey(problem, "outputs", name, "format")
-        for number, step in enumerate(self.steps[1:], 1):
-            if step.split_size:
-                problem = "only the first step is split by size; a later one has a map task for each file before it"
-                raise WrongKey(problem, "steps", number, "split_size")
         for name, function in self.functions():
             if self.skip_bad_records and (name.startswith("batch") or isinstance(function, Command)):
                 what = "a command" if isinstance(function, Command) else f"a {name}"
                 raise WrongKey(f"cannot be used with {what}, where no single record can be blamed", "skip_bad_records")
+
+
+def _top_keys() -> dict[str, Any]:
+    """A job of one step may give that step's keys beside its own."""
+    return declared(Job) | declared(Step) | declared(Job)

@@ -99,14 +99,16 @@ class _Planner:
         may_unpack = not old or any(stage.unpacked for stage in old.stages)
         mapped, unpacked = unpacking.share_out(job, splits, split_size) if may_unpack else (splits, [])
         self._notices += splitting.notices(job, mapped, split_size)
-        splits = mapped + unpacked
+        by_input = splitting.by_input(job, mapped)
+        splits = [split for some in (*by_input, unpacked) for split in some]
+        unpacks = [split.pieces[0].input for split in unpacked]
         digests = [self._digest(split) for split in splits]
         packed = msgspec.msgpack.encode(code)
         folders = {"": job.output} | {f"_outputs/{name}": output for name, output in job.outputs.items()}
         plan = Plan(
             run=self.space.run,
             created=time.time(),
-            stages=stages.plan_stages(job.steps, len(mapped), reducers, chain, len(unpacked)),
+            stages=stages.plan_stages(job, list(map(len, by_input)), reducers, chain, unpacks),
             limits=_limits(job),
             bundle=xxhash.xxh3_128_hexdigest(packed),
             format=registry.output_format(job.output.format).name,
@@ -116,6 +118,7 @@ class _Planner:
             verbatim=job.writes_lines,
             partition_by=job.output.partition_by,
             hosts={index: split.hosts for index, split in enumerate(splits) if split.hosts},
+            names={node.number: node.name for node in job.nodes if node.name},
             baseline=admission.baseline,
             replaces=admission.replaces,
             merges=admission.merges,
@@ -182,7 +185,7 @@ class _Planner:
         splits: list[Split] = []
         for number, source in enumerate(job.input):
             if number in listed:
-                splits += splitting.make_splits(job, listed[number], size)
+                splits += splitting.make_splits(job, listed[number], job.split_size_of(number) or size)
                 continue
             own, path = inspected.splits[number], str(source.path)
             input_keys.check(source, registry.CUSTOM_INPUT, [])
@@ -195,7 +198,7 @@ class _Planner:
                 repr((own, file and file.version)).encode()
             )
         unsized = sum(map(len, inspected.splits.values()))
-        return splits or [Split([])], size, stages.default_reducers(sum(map(splitting.weight, pieces)), unsized)
+        return splits, size, stages.default_reducers(sum(map(splitting.weight, pieces)), unsized)
 
     def _save_pairs(self, number: int, given: Pairs) -> Piece:
         from redmr.formats.in_memory import save  # it imports Arrow

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from redmr import store
 from redmr.errors import JobError
 from redmr.formats.pieces import Piece, StoredSplit
+from redmr.job import graph
 from redmr.job.declare import declared
 from redmr.job.kinds import Command
 from redmr.job.model import Job
@@ -66,6 +67,12 @@ def _is_script(job: Job, name: str) -> bool:
 
 def _all_settings(job: Job) -> dict[str, tuple[Any, Any]]:
     found = {name: (value, default) for name, value, default in _settings(job, "")}
+    for number, item in enumerate(job.step_inputs):
+        found |= {name: (value, default) for name, value, default in _settings(item, f"step_inputs[{number}].")}
+    shape = [(node.number, list(map(dataclasses.astuple, node.edges)), node.sides, node.lookups) for node in job.nodes]
+    found["what the steps read"] = None if graph.is_chain(job.nodes) else shape, None
+    published = [(node.number, node.name) for node in job.nodes if node.name in job.outputs]
+    found["the published steps"] = published, []
     return found | {"split_size": (job.split_size, None), "steps": (len(job.steps), 1)}
 
 
@@ -171,8 +178,10 @@ def inheritance(old: Plan, new: Plan, splits: list[StoredSplit]) -> list[Ended]:
         count = len(kept)
         for win in wins[stage.id]:
             if (index := win.attempt.task.index) < stage.tasks:
-                split = stage.split_of(index)
-                digest = "" if split is None else new.splits if stage.id.kind == "sample" else splits[split].digest
+                if stage.id.kind == "sample":
+                    digest = new.splits if range(*stage.splits) else ""
+                else:
+                    digest = "" if (split := stage.split_of(index)) is None else splits[split].digest
                 if splits_are_known or win.report.split == digest:
                     kept.append(replace(win, outcome=replace(win.outcome, report=replace(win.report, split=digest))))
         if len(kept) - count == stage.tasks == was.tasks:

@@ -50,6 +50,17 @@ def make_splits(job: Job, pieces: list[Piece], size: int) -> list[Split]:
     return splits
 
 
+def by_input(job: Job, splits: list[Split]) -> list[list[Split]]:
+    """A step that has nothing to read gets one empty split, so that it has a task."""
+    found: list[list[Split]] = [[] for _ in job.input]
+    for split in splits:
+        found[split.pieces[0].input].append(split)
+    for node in job.nodes:
+        if len(node.inputs) == len(node.edges) and not any(found[number] for number in node.inputs):
+            found[node.inputs[0]].append(Split([]))
+    return found
+
+
 def _cut(job: Job, pieces: list[Piece], size: int) -> Iterator[Piece]:
     def cut(piece: Piece) -> list[Piece]:
         format = registry.input_format(piece.format)

@@ -1,11 +1,15 @@
 """From a job's steps to a graph of stages."""
 
+from collections import Counter
+from collections.abc import Sequence
+from itertools import accumulate
+
 from msgspec.structs import replace
 
 from redmr import settings
-from redmr.job.model import Step
+from redmr.job.model import Job, Step
 from redmr.protocol.ids import StageId
-from redmr.protocol.plan import Stage
+from redmr.protocol.plan import Feed, Stage
 
 
 def default_reducers(size: int, unsized_splits: int) -> int:
@@ -15,32 +19,47 @@ def default_reducers(size: int, unsized_splits: int) -> int:
 
 
 def plan_stages(
-    steps: tuple[Step, ...], splits: int, default: int, chain: bool = True, unpacks: int = 0
+    job: Job, splits: Sequence[int], default: int, chain: bool = True, unpacks: Sequence[int] = ()
 ) -> tuple[Stage, ...]:
-    """With `chain`, a step that only maps runs inside the tasks that make its input.
+    """With `chain`, a step that only maps runs inside the tasks that make its input, if no other step reads that.
 
-    The splits of the `unpacks` tasks come after the map tasks'.
+    `splits` has each input's count. `unpacks` has the input of each unpack task, whose splits come after all those.
     """
     stages: dict[StageId, Stage] = {}
-    if unpacking := StageId("unpack", 0) if unpacks else None:
-        stages[unpacking] = Stage(id=unpacking, tasks=unpacks, sink="pairs", splits=(splits, splits + unpacks))
-    feeding: Stage | None = None  # the stage that gives the next step its pairs
-    for number, step in enumerate(steps):
-        if feeding and chain and not step.shuffles:
-            feeding = stages[feeding.id] = replace(feeding, chained=(*feeding.chained, number))
-            continue
-        mapping = Stage(
-            id=StageId("map", number),
-            tasks=feeding.tasks if feeding else splits,
-            sink="pairs",
-            splits=(0, 0 if feeding else splits),
-            reads=(feeding.id,) if feeding else (),
-            unpacked=None if feeding else unpacking,
-        )
-        for feeding in _with_shuffle(mapping, step, step.reducers or default) if step.shuffles else [mapping]:
-            stages[feeding.id] = feeding
-    assert feeding
-    stages[feeding.id] = replace(feeding, sink="output")
+    firsts, unpacking = [0, *accumulate(splits)], StageId("unpack", 0)
+    if unpacks:
+        own = firsts[-1], firsts[-1] + len(unpacks)
+        stages[unpacking] = Stage(id=unpacking, tasks=len(unpacks), sink="pairs", splits=own)
+    readers = Counter(needed for node in job.nodes for needed in node.needs)
+    ends: dict[int, StageId] = {}  # the stage that gives each step's pairs
+    for node in job.nodes:
+        step, before = job.step(node.number), node.edges[0].step if len(node.edges) == 1 else None
+        if chain and before is not None and readers[before] == 1 and not (step.shuffles or node.lookups):
+            host = stages[ends[before]]
+            own_stages = [replace(host, chained=(*host.chained, node.number))]
+        else:
+            feeds = tuple(
+                Feed(tasks=splits[edge.entry or 0], side=edge.side, edge=number)
+                if edge.step is None
+                else Feed(tasks=stages[ends[edge.step]].tasks, side=edge.side, edge=number, stage=ends[edge.step])
+                for number, edge in enumerate(node.edges)
+            )
+            reads = tuple(dict.fromkeys(feed.stage for feed in feeds if feed.stage))
+            mapping = Stage(
+                id=StageId("map", node.number),
+                tasks=sum(feed.tasks for feed in feeds),
+                sink="pairs",
+                splits=(firsts[node.inputs[0]], firsts[node.inputs[-1] + 1]) if node.inputs else (0, 0),
+                reads=reads,
+                unpacked=None if set(unpacks).isdisjoint(node.inputs) else unpacking,
+                feeds=feeds if node.sides or (reads and len(feeds) > 1) else (),
+                lookups=tuple(ends[source] for _, source in node.lookups),
+                sides=node.sides,
+            )
+            own_stages = _with_shuffle(mapping, step, step.reducers or default) if step.shuffles else [mapping]
+        own_stages[-1] = replace(own_stages[-1], sink="pairs" if readers[node.number] else "output")
+        stages |= {stage.id: stage for stage in own_stages}
+        ends[node.number] = own_stages[-1].id
     return tuple(stages.values())
 
 
@@ -51,14 +70,28 @@ def _with_shuffle(mapping: Stage, step: Step, reducers: int) -> list[Stage]:
     if step.partitioner == "range" and reducers > 1:
         stages.append(sample := replace(mapping, id=StageId("sample", number), tasks=1, sink="pairs"))
         mapping = replace(mapping, bounds=sample.id)
-    stages.append(shuffled := mapping)
+    stages.append(mapping)
     if mapping.tasks > 2 * settings.MERGE_FAN_IN and mapping.tasks * reducers >= settings.MERGE_ABOVE_FETCHES:
-        merges = -(-mapping.tasks // settings.MERGE_FAN_IN)
-        shuffled = Stage(
-            id=StageId("merge", number), tasks=merges, sink="shuffle", reads=(mapping.id,), reducers=reducers
-        )
-        stages.append(shuffled)
+        stages.append(_merging(mapping))
     reducing = Stage(
-        id=StageId("reduce", number), tasks=reducers, sink="pairs", reads=(shuffled.id,), reducers=reducers
+        id=StageId("reduce", number),
+        tasks=reducers,
+        sink="pairs",
+        reads=(stages[-1].id,),
+        reducers=reducers,
+        lookups=mapping.lookups,
     )
     return [*stages, reducing]
+
+
+def _merging(mapping: Stage) -> Stage:
+    merges = Counter(side for side, _ in mapping.to_merge())
+    return Stage(
+        id=StageId("merge", mapping.id.step),
+        tasks=merges.total(),
+        sink="shuffle",
+        reads=(mapping.id,),
+        reducers=mapping.reducers,
+        feeds=tuple(Feed(tasks=merges[side], side=side, stage=mapping.id) for side in range(len(mapping.sides))),
+        sides=mapping.sides,
+    )

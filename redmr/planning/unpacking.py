@@ -14,14 +14,16 @@ from redmr.planning.splitting import Split
 def share_out(job: Job, splits: list[Split], size: int) -> tuple[list[Split], list[Split]]:
     """The map tasks' splits, and the unpack tasks'. A file that is larger than `size` is alone in its split."""
     total = sum(piece.size for split in splits for piece in split.pieces)
-    least = max(size, total // settings.UNPACK_PART)
+    sizes = [job.split_size_of(number) or size for number in range(len(job.input))]
     mapped: list[Split] = []
     unpacked: list[Split] = []
     for split in splits:
-        if len(split.pieces) != 1 or (whole := split.pieces[0]).size <= least or not _can_share(job, whole):
+        whole = split.pieces[0]
+        least = max(sizes[whole.input], total // settings.UNPACK_PART)
+        if len(split.pieces) != 1 or whole.size <= least or not _can_share(job, whole):
             mapped.append(split)
             continue
-        task, parts = len(unpacked), lines.cut(whole, size)
+        task, parts = len(unpacked), lines.cut(whole, sizes[whole.input])
         mapped += [Split([replace(part, share=Share(task, number, len(parts)))]) for number, part in enumerate(parts)]
         unpacked.append(Split([replace(whole, share=Share(task, 0, len(parts)))], split.hosts))
     return mapped, unpacked

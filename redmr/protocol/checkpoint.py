@@ -46,6 +46,7 @@ class SavedTask(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False)
     counters: dict[int, dict[str, int]] = {}
     files: tuple[SavedFile, ...] = ()
     skipped: int = 0
+    key_types: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, win: Ended) -> "SavedTask":
@@ -65,6 +66,7 @@ class SavedTask(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False)
             counters=report.counters,
             files=tuple(SavedFile(**asdict(file)) for file in report.files),
             skipped=report.skipped,
+            key_types=report.key_types,
         )
 
     def win(self) -> Ended:
@@ -79,6 +81,7 @@ class SavedTask(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False)
             counters=self.counters,
             files=tuple(Written(**asdict(file)) for file in self.files),
             skipped=self.skipped,
+            key_types=self.key_types,
         )
         offer = Offer(task=task, number=self.attempt)
         attempt = Attempt(token=self.token, worker=self.worker, slot=0, started=self.started, offer=offer)

@@ -1,15 +1,26 @@
 """What a run is to do. It is stored with the run's work files."""
 
+from collections.abc import Iterator
 from typing import Any, Literal
 
 from msgspec import Struct
 
+from redmr import settings
 from redmr.protocol.ids import StageId
 
 CHECKPOINT_VERSION = 2  # of a run's work files, shuffle files and the key hash included
 
 # Where a stage's pairs go: a file with a segment for each reducer, a file of one segment, or the job's output.
 Sink = Literal["shuffle", "pairs", "output"]
+
+
+class Feed(Struct, frozen=True, kw_only=True):
+    """Consecutive tasks of a stage that read the same input or step."""
+
+    tasks: int
+    side: int = 0  # of a join
+    edge: int = 0  # its number among the step's
+    stage: StageId | None = None  # whose files they read, one each; None for splits
 
 
 class Stage(Struct, frozen=True, kw_only=True):
@@ -19,19 +30,52 @@ class Stage(Struct, frozen=True, kw_only=True):
     tasks: int
     sink: Sink
     splits: tuple[int, int] = (0, 0)  # the range of the plan's splits that it reads
-    reads: tuple[StageId, ...] = ()  # the stages whose pairs it reads, after any splits
+    reads: tuple[StageId, ...] = ()  # the stages whose pairs it reads
     bounds: StageId | None = None  # the sample that gives its range partitioner's bounds
     unpacked: StageId | None = None  # the stage that decompresses files for some of its splits
     chained: tuple[int, ...] = ()  # later steps that only map, and so run inside its tasks
     reducers: int = 0  # of its step
+    feeds: tuple[Feed, ...] = ()  # unless it reads only splits, or only the stage before
+    lookups: tuple[StageId, ...] = ()  # the stages that give its step's lookups
+    sides: tuple[str, ...] = ()  # the names, if its step is a join
 
     @property
     def needs(self) -> tuple[StageId, ...]:
-        return (*self.reads, *filter(None, (self.bounds, self.unpacked)))
+        return tuple(dict.fromkeys((*self.reads, *self.lookups, *filter(None, (self.bounds, self.unpacked)))))
+
+    def _feeds(self) -> Iterator[tuple[Feed, range]]:
+        first = 0
+        for feed in self.feeds:
+            yield feed, range(first, first := first + feed.tasks)
+
+    def feed_of(self, index: int) -> tuple[Feed, int]:
+        """The feed that has one of its map inputs, and that input's place in it."""
+        if not self.feeds:
+            return Feed(tasks=self.tasks, stage=self.reads[0] if self.reads else None), index
+        return next((feed, index - tasks.start) for feed, tasks in self._feeds() if index in tasks)
+
+    def tasks_by_side(self) -> list[range]:
+        """A stage of a step that is no join has one side."""
+        if not self.sides:
+            return [range(self.tasks)]
+        sides = ([tasks for feed, tasks in self._feeds() if feed.side == side] for side in range(len(self.sides)))
+        return [range(side[0].start, side[-1].stop) for side in sides]
+
+    def to_merge(self) -> list[tuple[int, range]]:
+        """For each merge task, its side and the tasks of this stage whose files it folds."""
+        return [
+            (side, tasks[first : first + settings.MERGE_FAN_IN])
+            for side, tasks in enumerate(self.tasks_by_side())
+            for first in range(0, len(tasks), settings.MERGE_FAN_IN)
+        ]
 
     def split_of(self, index: int) -> int | None:
         """The split that one of its map inputs is, unless that is another stage's file."""
         first, end = self.splits
+        for feed, tasks in self._feeds():
+            if index in tasks:
+                return None if feed.stage else first + index - tasks.start
+            first += 0 if feed.stage else feed.tasks
         return first + index if first + index < end else None
 
 
@@ -77,6 +121,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     verbatim: bool = False  # the output is commands' lines
     partition_by: tuple[str, ...] = ()
     hosts: dict[int, tuple[str, ...]] = {}  # by split
+    names: dict[int, str] = {}  # of the steps that have one
     baseline: str | None = None  # the run whose result the output held at submit
     replaces: tuple[str, ...] = ()
     merges: bool = False  # `replace: partitions`, where `replaces` has the files that it may replace

@@ -43,6 +43,11 @@ class PhaseStatus(_Record):
     bytes_out: int = 0
     reads_input: bool = False
     writes_output: bool = False
+    name: str = ""  # of its step
+
+    @property
+    def step_name(self) -> str:
+        return self.name or f"step {self.step}"
 
     def has(self, task: TaskId) -> bool:
         return (task.kind, task.step) == (self.kind, self.step) and task.index < self.total
@@ -50,6 +55,7 @@ class PhaseStatus(_Record):
 
 class StepStatus(_Record):
     counters: dict[str, int]
+    name: str = ""
 
 
 class Skew(_Record):
@@ -101,7 +107,7 @@ class Status(_Record):
 
     @property
     def has_several_steps(self) -> bool:
-        return any(phase.step for phase in self.phases)
+        return any(phase.step or phase.name for phase in self.phases)
 
     @property
     def elapsed(self) -> float:

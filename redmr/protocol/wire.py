@@ -40,6 +40,7 @@ class Attempt(Struct, frozen=True, kw_only=True, gc=False):
         return AttemptId(self.task, self.offer.number, self.token)
 
 
+MANY_TYPES = "*"  # in place of more key types than a report may hold
 NO_ROWS = "-"  # in place of a schema's digest
 
 
@@ -81,6 +82,7 @@ class Report(Struct, frozen=True, kw_only=True, array_like=True, omit_defaults=T
     skipped: int = 0
     split: str = ""  # the digest of the split that it read; for a sample, of all the splits
     functions: tuple[FunctionRun, ...] = ()
+    key_types: tuple[str, ...] = ()  # of a join's map task
 
 
 ACTIVITIES = ("read", "user code", "shuffle", "write")

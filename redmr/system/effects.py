@@ -28,6 +28,7 @@ class Effects:
 
     folder: Callable[[], str] = tempfile.mkdtemp  # for side-effect files
     side_files: Mapping[str, str] | None = None
+    lookups: Mapping[str, Mapping[Any, Any]] = field(default_factory=dict)
     scratch: str | None = None
     process: int | None = field(default_factory=os.getpid)  # the only one that may have effects; None for any
     thread: int | None = None  # the one that calls the job's functions, and needs no lock

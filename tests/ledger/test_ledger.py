@@ -5,7 +5,6 @@ import json
 import pytest
 
 from redmr.client.job_client import enter
-from redmr.job.model import Step
 from redmr.ledger.connection import connect
 from redmr.ledger.embedded import EmbeddedRedis
 from redmr.ledger.fleet import Fleet
@@ -42,7 +41,7 @@ def fleet(url):
 
 @pytest.fixture
 def ledger(fleet):
-    return enter(fleet, plan_of([Step()], 2))
+    return enter(fleet, plan_of([{}], 2))
 
 
 @pytest.fixture

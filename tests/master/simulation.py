@@ -12,22 +12,22 @@ import sys
 from dataclasses import dataclass
 
 from redmr import settings
-from redmr.job.model import Step
+from redmr.job.model import Job
 from redmr.master.schedule.scheduler import Scheduler
 from redmr.master.schedule.summary import summarise
 from redmr.planning.stages import plan_stages
 from redmr.protocol import instructions
-from redmr.protocol.ids import StageId, TaskId
-from redmr.protocol.plan import Limits, Plan, Run, Stage
+from redmr.protocol.ids import TaskId
+from redmr.protocol.plan import Limits, Plan, Run
 from redmr.protocol.wire import Attempt, Ending, Outcome, Progress, Report, Running, WorkerInfo
 from tests.master.model_ledger import Ledger
 
 
-def plan_of(steps, splits, max_attempts=4, backups=True, hosts=None, skip_bad_records=0, stages=None, unpacks=0):
+def plan_of(steps, splits, max_attempts=4, backups=True, hosts=None, skip_bad_records=0, unpacks=0):
     return Plan(
         run=Run(id="run", name="job", output="out"),
         created=0,
-        stages=stages or plan_stages(tuple(steps), splits, 1, unpacks=unpacks),
+        stages=stages_of(steps, splits, unpacks),
         limits=Limits(max_attempts=max_attempts, skip_bad_records=skip_bad_records, backups=backups),
         bundle="",
         format="tsv",
@@ -36,19 +36,29 @@ def plan_of(steps, splits, max_attempts=4, backups=True, hosts=None, skip_bad_re
     )
 
 
-def random_graph(rng, splits):
-    """Steps that each read splits of their own, or one or two earlier steps, or both."""
-    stages, ends = [], []
-    for step in range(rng.randint(2, 5)):
-        read = rng.sample(ends, rng.randint(0, min(2, len(ends))))
-        own = splits if not read or rng.random() < 0.2 else 0
-        tasks, reducers = own + sum(each.tasks for each in read), rng.randint(0, 3)
-        reads, sink = tuple(each.id for each in read), "shuffle" if reducers else "pairs"
-        stages.append(mapping := Stage(id=StageId("map", step), tasks=tasks, sink=sink, splits=(0, own), reads=reads))
-        if reducers:
-            stages.append(Stage(id=StageId("reduce", step), tasks=reducers, sink="pairs", reads=(mapping.id,)))
-        ends.append(stages[-1])
-    return tuple(stages)
+def random_steps(rng):
+    """Each reads or joins files and earlier steps, and may look others up."""
+    steps = []
+
+    def items(least):
+        choices = ["files", *({"step": step["name"]} for step in steps)]
+        return rng.choices(choices, k=rng.randint(least, 2))
+
+    for number in range(rng.randint(2, 5)):
+        step = {"name": f"s{number}", "input": items(1), "lookups": {"small": items(1)} if rng.random() < 0.2 else {}}
+        if reducers := rng.randint(0, 3):
+            step |= {"reducer": "a:b", "reducers": reducers, "partitioner": rng.choice(["hash", "range"])}
+            if rng.random() < 0.5:
+                step["join"] = {"left": step.pop("input"), "right": items(1)[:1]}
+        steps.append(step)
+    return steps
+
+
+def stages_of(steps, splits, unpacks):
+    """Every input has that many splits, and every named step is published."""
+    outputs = {step["name"]: "tsv" for step in steps if "name" in step}
+    job = Job(input=None if outputs else "files", steps=steps, outputs=outputs)
+    return plan_stages(job, [splits] * len(job.input), 1, unpacks=[0] * unpacks)
 
 
 @dataclass(eq=False)
@@ -186,8 +196,9 @@ class World:
         stage, listed = self.plan.stage(attempt.task.stage), self.input_lists.get(attempt.offer.inputs, {})
         files = [file for read in stage.reads for file in listed[str(read)]]
         if stage.id.kind == "map":
-            index = attempt.task.index - len(range(*stage.splits))
-            files = [files[index]] if index >= 0 else []
+            feed, place = stage.feed_of(attempt.task.index)
+            files = [listed[str(feed.stage)][place]] if feed.stage else []
+        files += [file for lookup in stage.lookups for file in listed[str(lookup)]]
         if stage.unpacked:  # a sample reads every file, and a map task a share of one
             unpacked = listed[str(stage.unpacked)]
             files += unpacked if stage.id.kind == "sample" else [unpacked[attempt.task.index % len(unpacked)]]
@@ -275,8 +286,8 @@ class World:
 
 def simulate(seed, transcript=False):
     rng = random.Random(seed)
-    shuffled = [Step(reducer="sum", reducers=rng.randint(1, 3), partitioner=kind) for kind in ("hash", "range")]
-    steps = rng.choices([Step(), *shuffled], k=rng.randint(1, 3))
+    shuffled = [{"reducer": "sum", "reducers": rng.randint(1, 3), "partitioner": kind} for kind in ("hash", "range")]
+    steps = rng.choices([{}, *shuffled], k=rng.randint(1, 3))
     splits = rng.randint(1, 6)
     hosts = {index: (f"h{rng.randrange(4)}",) for index in range(splits) if rng.random() < 0.3}
     fault_rate = rng.choice([0, 0.02, 0.1, 0.2])
@@ -285,11 +296,11 @@ def simulate(seed, transcript=False):
         workers += [Worker(WorkerInfo("slow", "h"), slowness=20), Worker(WorkerInfo("bad", "h"), broken=True)][
             : rng.randrange(3)
         ]
-    stages = random_graph(rng, splits) if rng.random() < 0.5 else None
+    steps, splits = (random_steps(rng), min(splits, 3)) if rng.random() < 0.5 else (steps, splits)
     trouble = rng.choices([None, "bad records", "a bug"], [6, 3, 1])[0]
     max_attempts = rng.randint(1, 4) if trouble == "a bug" or not fault_rate else 100
     allowed = rng.randint(0, 6) if trouble == "bad records" else 0
-    plan = plan_of(steps, splits, max_attempts, hosts=hosts, skip_bad_records=allowed, stages=stages, unpacks=seed % 3)
+    plan = plan_of(steps, splits, max_attempts, hosts=hosts, skip_bad_records=allowed, unpacks=seed % 3)
     world = World(plan, workers, lambda task, rng: rng.uniform(0.8, 1.2), seed, fault_rate, transcript=transcript)
     tasks = list(world.scheduler.state.tasks)
     if trouble == "bad records":

@@ -5,7 +5,6 @@ import random
 import pytest
 
 from redmr.client.job_client import enter
-from redmr.job.model import Step
 from redmr.ledger.connection import connect
 from redmr.ledger.embedded import EmbeddedRedis
 from redmr.ledger.fleet import Fleet
@@ -33,7 +32,7 @@ def without_times(history):
 @pytest.mark.parametrize("seed", range(5))
 def test_the_model_and_the_scripts_agree(connection, seed):
     connection.flushall()
-    rng, model, real = random.Random(seed), Ledger(), enter(Fleet(connection), plan_of([Step()], 3))
+    rng, model, real = random.Random(seed), Ledger(), enter(Fleet(connection), plan_of([{}], 3))
     master, attempts = MasterLease(real, "master"), []
     assert master.acquire()
     for number in range(400):

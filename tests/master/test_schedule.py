@@ -1,10 +1,7 @@
 import pytest
 
-from redmr.job.model import Step
 from redmr.master.schedule.state import JobState
-from redmr.protocol.ids import StageId
 from redmr.protocol.instructions import Fail, Publish
-from redmr.protocol.plan import Stage
 from redmr.protocol.wire import WorkerInfo
 from tests.master.simulation import Worker, World, plan_of, simulate
 
@@ -37,7 +34,7 @@ def test_the_simulation_notices_a_scheduler_that_forgets_to_start_over(monkeypat
 
 
 def test_a_dead_workers_task_runs_elsewhere_within_seven_seconds_and_nothing_else_runs_again():
-    world = World(plan_of([Step()], 3, backups=False), workers(4), lambda task, rng: 1 if task.index != 2 else 9)
+    world = World(plan_of([{}], 3, backups=False), workers(4), lambda task, rng: 1 if task.index != 2 else 9)
     world.after(3, world.kill, world.workers[2])
     assert world.run().tasks.attempts == 4
     assert world.ledger.history[-1].attempt.started - 3 < 7
@@ -45,7 +42,7 @@ def test_a_dead_workers_task_runs_elsewhere_within_seven_seconds_and_nothing_els
 
 def test_a_straggler_gets_a_backup_and_holds_up_nothing():
     with_backups, without = (
-        World(plan_of([Step()], 8, backups=on), workers(4, slowness=50), one_second).run() for on in (True, False)
+        World(plan_of([{}], 8, backups=on), workers(4, slowness=50), one_second).run() for on in (True, False)
     )
     assert (with_backups.tasks.backups, without.tasks.backups) == (1, 0)
     assert with_backups.elapsed < 5 and without.elapsed >= 50
@@ -53,48 +50,42 @@ def test_a_straggler_gets_a_backup_and_holds_up_nothing():
 
 @pytest.mark.parametrize("max_attempts", [1, 4])
 def test_a_worker_that_fails_everything_is_set_aside_and_fails_no_job(max_attempts):
-    world = World(plan_of([Step()], 20, max_attempts), workers(2, broken=True), one_second)
+    world = World(plan_of([{}], 20, max_attempts), workers(2, broken=True), one_second)
     assert list(world.run().set_aside) == ["w0"] and isinstance(world.verdict, Publish)
 
 
 def test_a_job_fails_when_no_worker_can_run_it():
-    world = World(plan_of([Step()], 20), [Worker(worker.info, broken=True) for worker in workers(3)], one_second)
+    world = World(plan_of([{}], 20), [Worker(worker.info, broken=True) for worker in workers(3)], one_second)
     world.run(limit=10)
     assert isinstance(world.verdict, Fail)
 
 
 def test_a_bug_is_not_tried_on_every_worker_of_a_large_fleet():
-    world = World(plan_of([Step()], 1, 1), [Worker(worker.info, broken=True) for worker in workers(50)], one_second)
+    world = World(plan_of([{}], 1, 1), [Worker(worker.info, broken=True) for worker in workers(50)], one_second)
     assert world.run(limit=10).tasks.attempts == 6
 
 
 def test_a_split_goes_to_its_host_then_its_zone_then_anyone():
-    world = World(plan_of([Step()], 3, hosts=dict.fromkeys(range(3), ("h0",))), workers(3)[::-1], lambda task, rng: 10)
+    world = World(plan_of([{}], 3, hosts=dict.fromkeys(range(3), ("h0",))), workers(3)[::-1], lambda task, rng: 10)
     assert world.run().locality == {"local": 1, "zone": 1, "remote": 1}
     assert [ended.attempt.worker for ended in world.ledger.history] == ["w0", "w1", "w2"]
 
 
 def diamond():
     """Steps 1 and 2 read step 0, and step 3 reads both."""
-    ids = [StageId("map", step) for step in range(4)]
-    reads = [(), ids[:1], ids[:1], ids[1:3]]
-    return tuple(
-        Stage(id=id, tasks=len(read) or 1, sink="pairs", splits=(0, int(not read)), reads=tuple(read))
-        for id, read in zip(ids, reads)
-    )
+    reads = ["files", {"step": "0"}, {"step": "0"}, [{"step": "1"}, {"step": "2"}]]
+    return [{"name": str(step), "input": input} for step, input in enumerate(reads)]
 
 
 def test_stages_that_do_not_need_each_other_run_side_by_side():
-    world = World(plan_of([], 1, stages=diamond()), workers(2), one_second)
+    world = World(plan_of(diamond(), 1), workers(2), one_second)
     world.run()
     started = {ended.attempt.task.step: ended.attempt.started for ended in world.ledger.history}
     assert started[0] < started[1] == started[2] < started[3]
 
 
 def test_a_stages_files_stay_until_its_last_reader_is_done():
-    world = World(
-        plan_of([], 1, backups=False, stages=diamond()), workers(2), lambda task, rng: 1 + 4 * (task.step == 2)
-    )
+    world = World(plan_of(diamond(), 1, backups=False), workers(2), lambda task, rng: 1 + 4 * (task.step == 2))
     world.fault_rate, kept = 1e-12, []
     for time in (4, 6.6):
         world.after(time, lambda: kept.append({attempt.task.step for attempt in world.files}))

@@ -304,3 +304,39 @@ def test_a_random_mapper_whose_file_is_lost_still_gives_each_record_once(project
     status = project.run("--workers", 1)
     assert project.lines() == sorted(f"{2 * n}\t1" for n in range(400))
     assert status["counters"]["lines"] == 400 and status["tasks"]["attempts"] >= 10
+
+
+def test_a_graph_with_a_random_mapper_stays_consistent_through_a_lost_worker_and_lost_files(project, redis):
+    """The shared step gives other pairs when it runs again, so every branch must then read those."""
+    code = """
+        def drawn(offset, line):
+            yield offset, int.from_bytes(os.urandom(6))
+        def total(offset, number):
+            yield "all", number
+        def compare(offset, numbers, copies):
+            pause("here")
+            yield "same", numbers == list(copies)
+            yield "sum", numbers[0]
+        def balance(name, values):
+            yield name, sum(values) - (task.lookup("total")["all"] if name == "sum" else 0)
+    """
+    steps = [
+        {"name": "drawn", "mapper": "job:drawn"},
+        {"name": "copies", "reducer": "identity"},
+        {"name": "total", "input": {"step": "drawn"}, "mapper": "job:total", "reducer": "sum"},
+        {"join": {"numbers": {"step": "drawn"}, "copies": {"step": "copies"}}, "reducer": "job:compare"},
+        {"lookups": {"total": {"step": "total"}}, "reducer": "job:balance"},
+    ]
+    project.job(code, steps=steps, backups=False, max_attempts=1)
+    victim, run = project.worker(), project.start("run", "--json")
+    project.paused("here")
+    victim.kill()
+    lost = [path for path in project.out.glob("_redmr/*/shuffle/*") if path.name.startswith(("map-0-1", "map-3-1"))]
+    assert len(lost) == 2
+    for path in lost:
+        path.unlink()
+    project.worker()
+    status = outcome(project, run)
+    assert project.lines() == ["same\t120", "sum\t0"]
+    assert status["steps"][0]["counters"]["map.input_records"] == 120
+    wait_for(lambda: len(project.listing()) == 2, 10, "the work files to go")

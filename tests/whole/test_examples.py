@@ -1,4 +1,6 @@
 import gzip
+import json
+import random
 import shutil
 import sys
 from pathlib import Path
@@ -7,8 +9,11 @@ import duckdb
 import pytest
 import yaml
 
+from benchmarks.cases import SQL
+
 JOBS = Path(__file__).parents[2] / "jobs"
 WORDS = "and 2|boats 2|by 1|comes 1|follow 1|go 1|goes 2|gulls 1|in 2|lamp 1|night 1|out 2|the 7|tide 2|turns 1"
+PIPELINES = ("corpus", "tpch_q3")  # each has a test of its own
 ANSWERS = {
     "wordcount": WORDS.replace(" ", "\t").split("|"),
     "grep": ["xyz comes last", "plot the xyz axes"],
@@ -35,7 +40,9 @@ ANSWERS = {
 }
 
 
-@pytest.mark.parametrize("name", [path.parent.name for path in sorted(JOBS.glob("*/job.yaml"))])
+@pytest.mark.parametrize(
+    "name", [path.parent.name for path in sorted(JOBS.glob("*/job.yaml")) if path.parent.name not in PIPELINES]
+)
 def test_an_example_gives_its_answer(project, name):
     shutil.copytree(JOBS / name, project.folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("out"))
     if name == "sqlite_reader":
@@ -77,3 +84,39 @@ def test_pagerank_follows_its_formula(project):
     process = project.spawn([sys.executable, JOBS / "pagerank/pagerank.py", JOBS / "pagerank/data", 3])
     printed = map(str.split, project.finish(process).out().splitlines())
     assert {page: float(rank) for page, rank in printed} == pytest.approx(ranks)
+
+
+def test_tpch_q3_agrees_with_duckdb_in_twenty_lines(project):
+    shutil.copytree(JOBS / "tpch_q3", project.folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("out"))
+    project.run()
+    query = SQL["q3"]
+    for number, table in enumerate(("customer", "orders", "lineitem"), 1):
+        query = query.replace(f"${number}", f"'{project.folder}/data/{table}.parquet'")
+    rows = duckdb.sql(query).fetchall()
+    expected = [f'{order}\t["{revenue}","{day}",{priority}]' for order, revenue, day, priority in rows]
+    assert project.redmr("cat", "out").out().splitlines() == expected and len(expected) == 10
+    assert len(list(filter(None, (JOBS / "tpch_q3/tpch_q3.py").read_text().splitlines()))) <= 20
+
+
+def test_the_corpus_keeps_what_comparing_every_two_documents_would(project):
+    shutil.copytree(JOBS / "corpus", project.folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("out"))
+    rng = random.Random(1)
+    texts = [" ".join(f"w{rng.randrange(5000)}" for _ in range(150)) for _ in range(40)]
+    texts += [rng.choice(texts) + rng.choice(["", " ", " more", " and more"]) for _ in range(40)]
+    more = (json.dumps({"id": f"e{number:02}", "text": text}) for number, text in enumerate(texts))
+    project.write("data/more.jsonl", "\n".join(more))
+    docs = [
+        json.loads(line) for path in sorted(project.folder.glob("data/*")) for line in path.read_text().splitlines()
+    ]
+    kept, seen = [], []
+    for doc in docs:
+        words = doc["text"].lower().split()
+        if len(words) >= 20 and len(set(words)) >= 0.3 * len(words):
+            own = set(zip(words, words[1:], words[2:]))
+            kept += [doc] if all(len(own & other) < 0.8 * len(own | other) for other in seen) else []
+            seen.append(own)
+    counters = project.run()["counters"]
+    assert sorted(map(json.loads, project.lines()), key=lambda doc: doc["id"]) == kept and len(kept) == 43
+    dropped = [counters[name] for name in ("too short", "repetitive", "exact copies", "near copies")]
+    assert all(dropped) and sum(dropped) == len(docs) - len(kept)
+    assert "d5\td1" in project.redmr("cat", "out/_outputs/copies").out().splitlines()

@@ -18,19 +18,22 @@ ARGUMENTS = {"mapper": "key, value", "combiner": "key, values", "reducer": "key,
 ARGUMENTS |= {"partitioner": "key, reducers", "batch_mapper": "table", "batch_reducer": "table"}
 
 
-def check_function(key: str, function: Any) -> None:
-    """`key` is the job's key that names it, such as `mapper`."""
+def check_function(key: str, function: Any, arguments: tuple[str, ...] = ()) -> None:
+    """`key` is the job's key that names it, such as `mapper`. It decides the `arguments`, if none are given."""
     if not callable(function):
         raise DataError(f"{key}: {function!r} is not a function")
     if inspect.isfunction(function) and key in ARGUMENTS:
         if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
             raise DataError(f"{key}: `{function.__name__}` is async; it must be a plain function")
+        names = arguments or ARGUMENTS[key].split(", ")
         try:
-            inspect.signature(function, follow_wrapped=False).bind(*ARGUMENTS[key].split(","))
+            inspect.signature(function, follow_wrapped=False).bind(*names)
         except TypeError:
-            hint = f"; a function of one table is a batch_{key}" if key in ("mapper", "reducer") else ""
+            hint = (
+                f"; a function of one table is a batch_{key}" if key in ("mapper", "reducer") and not arguments else ""
+            )
             takes = f"{function.__name__}{inspect.signature(function)}"
-            raise DataError(f"{key}: `{takes}` must take ({ARGUMENTS[key]}){hint}") from None
+            raise DataError(f"{key}: `{takes}` must take ({', '.join(names)}){hint}") from None
 
 
 def call_batch(function: Any, role: str, table: Any, place: str, sink: Sink, gives_rows: bool) -> None:

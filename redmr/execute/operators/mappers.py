@@ -55,10 +55,11 @@ class IdentityMapper(FunctionMapper):
 
     def _copies_parquet(self, input: MapInput) -> bool:
         """Then the rows stay in columns, as Python's objects would lose their types."""
-        job = self._context.job
-        if not (input.path and self._context.gives_rows and job.output.format == "parquet"):
+        output = self._context.output
+        if not (input.path and output and output.records and output.format == "parquet"):
             return False
-        return all((each.format or input_format_of(input.path).name) == "parquet" for each in job.input)
+        own = (self._context.job.input[number] for number in self._context.node.inputs)
+        return all((each.format or input_format_of(input.path).name) == "parquet" for each in own)
 
     def _rows(self, input: MapInput) -> Iterator[Block]:
         return (rows_to_block(batch.table, "input") for batch in input.tables() if len(batch.table))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from redmr.execute.operators import command
 from redmr.execute.operators.combiners import AggregateCombiner, CommandCombiner, FunctionCombiner
+from redmr.execute.operators.join_reducer import JoinReducer
 from redmr.execute.operators.mappers import BatchMapper, CommandMapper, FunctionMapper, IdentityMapper
 from redmr.execute.operators.protocols import Combiner, Mapper, Operator, Reducer
 from redmr.execute.operators.reducers import (
@@ -16,6 +17,7 @@ from redmr.execute.operators.reducers import (
     LineReducer,
 )
 from redmr.job.aggregates import AGGREGATES, Aggregate
+from redmr.job.graph import Node
 from redmr.job.kinds import Command
 from redmr.job.model import Input, Job, Step
 
@@ -24,26 +26,36 @@ from redmr.job.model import Input, Job, Step
 class StepOperators:
     mapper: Mapper
     input_mappers: dict[int, Mapper]  # of the job's inputs that have their own, by number
+    edge_mappers: dict[int, Mapper]  # of the earlier steps that it reads with a mapper of their own, by edge
     combiner: Combiner | None
-    reducer: Reducer | None
+    reducer: Reducer | JoinReducer | None
 
     def __iter__(self) -> Iterator[Operator]:
         yield from self.input_mappers.values()
+        yield from self.edge_mappers.values()
         yield from filter(None, (self.mapper, self.combiner, self.reducer))
 
 
 def resolve(job: Job) -> list[StepOperators]:
     """The job must have objects in place of every `module:name`."""
-    with_mappers = {number: each for number, each in enumerate(job.input) if each.mapper or each.batch_mapper}
-    return [
-        StepOperators(
-            mapper=_mapper(step, step, job),
-            input_mappers={number: _mapper(each, step, job) for number, each in with_mappers.items()},
-            combiner=_combiner(step),
-            reducer=LineReducer() if _sorts_lines(job, step) else _reducer(step),
-        )
-        for step in job.steps
-    ]
+    return [_operators(job, job.node(number)) for number in range(len(job.nodes))]
+
+
+def _operators(job: Job, node: Node) -> StepOperators:
+    step, inputs = job.step(node.number), {number: job.input[number] for number in node.inputs}
+    return StepOperators(
+        mapper=_mapper(step, step, job),
+        input_mappers={
+            number: _mapper(each, step, job) for number, each in inputs.items() if each.mapper or each.batch_mapper
+        },
+        edge_mappers={
+            number: _mapper(job.step_inputs[edge.entry], step, job)
+            for number, edge in enumerate(node.edges)
+            if edge.step is not None and edge.entry is not None
+        },
+        combiner=_combiner(step),
+        reducer=JoinReducer(step.reducer, node.sides) if node.sides else _reducer(step, job),
+    )
 
 
 def _mapper(holder: Input | Step, step: Step, job: Job) -> Mapper:
@@ -63,7 +75,9 @@ def _combiner(step: Step) -> Combiner | None:
     return None if step.combiner is None else FunctionCombiner(step.combiner)
 
 
-def _reducer(step: Step) -> Reducer | None:
+def _reducer(step: Step, job: Job) -> Reducer | None:
+    if _sorts_lines(job, step):
+        return LineReducer()
     if step.batch_reducer:
         return BatchReducer(step.batch_reducer)
     if aggregate := _aggregate(step.reducer):

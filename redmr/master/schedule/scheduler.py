@@ -6,10 +6,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 
+from msgspec.structs import replace
+
 from redmr import settings
-from redmr.master.schedule import backups, bad_records
+from redmr.master.schedule import backups, bad_records, joins
 from redmr.master.schedule.retries import RetryState
 from redmr.master.schedule.state import JobState, StageState, Task
+from redmr.protocol.ids import TaskId
 from redmr.protocol.instructions import (
     ANY,
     Discard,
@@ -24,6 +27,7 @@ from redmr.protocol.instructions import (
     Snapshot,
 )
 from redmr.protocol.plan import Plan
+from redmr.protocol.status import Failure
 from redmr.protocol.wire import Ended, Offer, ShuffleFile
 
 _NO_RETRIES = RetryState()
@@ -41,7 +45,7 @@ class Scheduler:
 
     def __init__(self, plan: Plan, inherited: Iterable[Ended] = (), grace: float = settings.REVOKE_AFTER) -> None:
         self.state = JobState(plan, inherited)
-        self._grace = grace
+        self._names, self._grace = plan.names, grace
         self._open: dict[StageState, str] = {}  # whose tasks may be offered, each with the name of its list of inputs
         self._rewinds: int | None = None  # as of the last recall
         self._due: dict[Task, None] = {}  # need an attempt, and have no offer out
@@ -74,8 +78,8 @@ class Scheduler:
             for id in state.running:
                 self._settle(state.tasks[id])
                 self._due.pop(state.tasks[id], None)
-        if failure := bad_records.verdict(state):
-            yield Fail(failure)
+        if failure := bad_records.verdict(state) or joins.verdict(state):
+            yield self._fail(failure)
             return
         if all(stage.complete for stage in state.stages):
             yield Publish([win for stage in state.stages for win in stage.wins()])
@@ -93,6 +97,16 @@ class Scheduler:
             yield from self._offers_again(now, snapshot)
             if state.limits.backups:
                 yield from self._backups(now)
+
+    def _fail(self, failure: Failure) -> Fail:
+        """The reason ends with the names of the steps that the task runs."""
+        id = TaskId.parse(failure.task or "")
+        steps = (
+            (id.step, *self.state.tasks[id].stage.plan.chained) if id and id.kind not in ("unpack", "rewrite") else ()
+        )
+        if names := [f"`{self._names[step]}`" for step in steps if step in self._names]:
+            failure = replace(failure, reason=f"{failure.reason} (it runs {', '.join(names)})")
+        return Fail(failure)
 
     def _needs_attempt(self, task: Task) -> bool:
         return not task.win and task.id not in self.state.running
@@ -161,7 +175,7 @@ class Scheduler:
         for task in list(self._due):
             if retries := task.retries:
                 if failure := retries.verdict(str(task.id), limits, health.excused(retries.failed_on)):
-                    yield Fail(failure)
+                    yield self._fail(failure)
                     return
                 if now < retries.not_before:
                     continue

@@ -38,6 +38,7 @@ class StageState:
     counters: defaultdict[int, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))  # by step
     calls: Counter[tuple[int, str, str, Way]] = field(default_factory=Counter)  # by step, role, function and way
     obstacles: dict[tuple[int, str, str], str] = field(default_factory=dict)
+    key_types: Counter[tuple[int, str]] = field(default_factory=Counter)  # of a join, by side and name
     recent: deque[Ended] = field(default_factory=lambda: deque(maxlen=_PEERS))
 
     @property
@@ -58,6 +59,8 @@ class StageState:
                 for step, counters in report.counters.items():
                     for name, amount in counters.items():
                         self.counters[step][name] += sign * amount
+                for name in report.key_types:
+                    self.key_types[self.plan.feed_of(task.id.index)[0].side, name] += sign
                 for run in report.functions:
                     for way, calls in run.calls.items():
                         self.calls[run.step, run.role, run.name, way] += sign * calls

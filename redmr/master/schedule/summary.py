@@ -30,7 +30,7 @@ def summarise(plan: Plan, state: JobState, started: float, now: float) -> Status
         own = [each for id, each in ahead.items() if state.tasks[id].stage is stage]
         for step, counters in stage.counters.items():
             steps[step].update(counters)
-        phases.append(_stage_status(stage, own))
+        phases.append(_stage_status(plan, stage, own))
         skew += _skew(stage, own) if stage.plan.id.kind == "reduce" else []
     totals: Counter[str] = Counter()
     for counters in steps:
@@ -54,7 +54,7 @@ def summarise(plan: Plan, state: JobState, started: float, now: float) -> Status
         counters=dict(sorted(totals.items())),
         tasks=tasks,
         phases=phases,
-        steps=[StepStatus(dict(sorted(counters.items()))) for counters in steps],
+        steps=[StepStatus(dict(sorted(each.items())), plan.names.get(step, "")) for step, each in enumerate(steps)],
         seconds={name: spent / 1000 for name, spent in zip(ACTIVITIES, state.milliseconds)},
         locality={name: state.tally[name] for name in ("local", "zone", "remote")} if plan.hosts else {},
         functions=[each for stage in state.stages for each in _functions(stage)],
@@ -75,25 +75,26 @@ def before_start(plan: Plan, now: float) -> Status:
         started=now,
         updated=now,
         tasks=tasks,
-        phases=list(map(_unstarted, plan.stages)),
+        phases=[_unstarted(plan, stage) for stage in plan.stages],
         command=plan.command,
     )
 
 
-def _unstarted(stage: Stage) -> PhaseStatus:
+def _unstarted(plan: Plan, stage: Stage) -> PhaseStatus:
     return PhaseStatus(
         kind=stage.id.kind,
         step=stage.id.step,
         total=stage.tasks,
-        reads_input=stage.id.kind == "map" and stage.split_of(0) is not None,
+        reads_input=stage.id.kind == "map" and bool(range(*stage.splits)),
+        name="" if stage.id.kind in ("unpack", "rewrite") else plan.names.get(stage.id.step, ""),
         writes_output=stage.sink == "output" and stage.id.kind != "rewrite",
     )
 
 
-def _stage_status(stage: StageState, running: list[Running]) -> PhaseStatus:
+def _stage_status(plan: Plan, stage: StageState, running: list[Running]) -> PhaseStatus:
     progress = [each.progress for each in running if each.progress]
     return replace(
-        _unstarted(stage.plan),
+        _unstarted(plan, stage.plan),
         done=stage.done,
         running=len(running),
         fraction=(stage.done + sum(each.fraction for each in progress)) / len(stage.tasks),
