@@ -112,14 +112,18 @@ Q3 = _known(
     {
         "steps": [
             {
+                "name": "orders",
+                "input": "{input2}",
                 "lookups": {"customers": {"path": "{input1}", "mapper": "tpch_q3:in_segment"}},
-                "join": {
-                    "orders": {"path": "{input2}", "mapper": "tpch_q3:placed"},
-                    "prices": {"path": "{input3}", "mapper": "tpch_q3:unshipped"},
-                },
-                "reducer": "tpch_q3:revenue",
+                "mapper": "tpch_q3:placed",
             },
-            {"reducer": "tpch_q3:top_ten", "reducers": 1},
+            {"input": "{input3}", "mapper": "tpch_q3:unshipped", "reducer": "sum"},
+            {
+                "lookups": {"orders": {"step": "orders"}},
+                "mapper": "tpch_q3:with_order",
+                "reducer": "tpch_q3:top_ten",
+                "reducers": 1,
+            },
         ]
     },
     ("duck", "spark"),

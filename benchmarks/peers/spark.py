@@ -29,7 +29,7 @@ def pagerank(lines):
 
 
 def q3():
-    """Spark is told which columns to read, and broadcasts the customers, as redmr's lookup does."""
+    """Spark is told which columns to read, and broadcasts what redmr looks up."""
     day = date(1995, 3, 15)
 
     def rows(number, *columns):
@@ -41,7 +41,8 @@ def q3():
     orders = orders.filter(lambda row: row[2] < day and row[1] in wanted.value).map(lambda row: (row[0], row[2:]))
     items = rows(2, "l_orderkey", "l_extendedprice", "l_discount", "l_shipdate").filter(lambda row: row[3] > day)
     revenues = items.map(lambda row: (row[0], row[1] * (1 - row[2]))).reduceByKey(add, PARTITIONS)
-    joined = revenues.join(orders, PARTITIONS).map(lambda pair: (pair[0], pair[1][0], *pair[1][1]))
+    placed = context.broadcast(orders.collectAsMap())
+    joined = revenues.filter(lambda pair: pair[0] in placed.value).map(lambda pair: (*pair, *placed.value[pair[0]]))
     top = joined.takeOrdered(10, key=lambda row: (-row[1], row[2]))
     return context.parallelize(["\t".join(map(str, row)) for row in top], 1)
 

@@ -1,11 +1,16 @@
 # TPC-H Q3: the ten unshipped orders with the most revenue, in one market segment.
+# The segment's orders are few enough to look up. Where they outgrow `memory`, make them the first side of a `join`.
 output: out/
 steps:
-  - name: revenue
+  - name: orders
+    input: data/orders.parquet
     lookups:
       customers: {path: data/customer.parquet, mapper: "tpch_q3:in_segment"}
-    join:
-      orders: {path: data/orders.parquet, mapper: "tpch_q3:placed"}
-      prices: {path: data/lineitem.parquet, mapper: "tpch_q3:unshipped"}
-    reducer: tpch_q3:revenue
-  - {name: top, reducer: "tpch_q3:top_ten", reducers: 1}
+    mapper: tpch_q3:placed
+  - {name: revenue, input: data/lineitem.parquet, mapper: "tpch_q3:unshipped", reducer: sum}
+  - name: top
+    lookups:
+      orders: {step: orders}
+    mapper: tpch_q3:with_order
+    reducer: tpch_q3:top_ten
+    reducers: 1

@@ -19,9 +19,9 @@ def unshipped(number, item):
         yield item["l_orderkey"], item["l_extendedprice"] * (1 - item["l_discount"])
 
 
-def revenue(key, orders, prices):
-    if orders and (prices := list(prices)):
-        yield None, (key, sum(prices), *orders[0])
+def with_order(key, revenue):
+    if key in task.lookup("orders"):
+        yield None, (key, revenue, *task.lookup("orders")[key])
 
 
 def top_ten(_, rows):

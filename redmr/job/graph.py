@@ -80,7 +80,7 @@ class Graph:
             edges = self._edges(step.input, number, *place, "input")
         else:
             edges = (Edge(step=number - 1),) if number else self._edges(jobs_input, number, "input")
-        self.nodes.append(node := Node(number, step.name or "", edges, tuple(step.join), lookups))
+        self.nodes.append(node := Node(number, step.name or "", edges, tuple(map(str, step.join)), lookups))
         if step.split_size and not node.inputs:
             problem = "only a step that reads files is split by size; this one has a map task for each file before it"
             raise WrongKey(problem, *place, "split_size")

@@ -208,9 +208,10 @@ class Job:
         """The keys of one thing that a step reads. None for a step that is read as it is."""
         return None if edge.entry is None else (self.input if edge.step is None else self.step_inputs)[edge.entry]
 
-    def split_size_of(self, input: int) -> int | None:
-        own = next(self.step(node.number).split_size for node in self.nodes if input in node.inputs)
-        return own or self.split_size
+    def split_sizes(self, default: int) -> list[int]:
+        """By input."""
+        sizes = ((self.step(node.number).split_size or self.split_size or default, node) for node in self.nodes)
+        return [size for size, node in sizes for _ in node.inputs]
 
     def functions(self) -> Iterator[tuple[str, Any]]:
         """Each piece of the user's code, with the key that names it."""

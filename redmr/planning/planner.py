@@ -182,10 +182,11 @@ class _Planner:
                 listed[number] = [self._save_pairs(number, source.path)]
         pieces = [piece for some in listed.values() for piece in some]
         size = job.split_size or splitting.default_split_size(sum(piece.size for piece in pieces), only_in_memory)
+        sizes = job.split_sizes(size)
         splits: list[Split] = []
         for number, source in enumerate(job.input):
             if number in listed:
-                splits += splitting.make_splits(job, listed[number], job.split_size_of(number) or size)
+                splits += splitting.make_splits(job, listed[number], sizes[number])
                 continue
             own, path = inspected.splits[number], str(source.path)
             input_keys.check(source, registry.CUSTOM_INPUT, [])

@@ -14,7 +14,7 @@ from redmr.planning.splitting import Split
 def share_out(job: Job, splits: list[Split], size: int) -> tuple[list[Split], list[Split]]:
     """The map tasks' splits, and the unpack tasks'. A file that is larger than `size` is alone in its split."""
     total = sum(piece.size for split in splits for piece in split.pieces)
-    sizes = [job.split_size_of(number) or size for number in range(len(job.input))]
+    sizes = job.split_sizes(size)
     mapped: list[Split] = []
     unpacked: list[Split] = []
     for split in splits:

@@ -101,6 +101,13 @@ def test_a_shared_step_runs_once_and_inputs_come_in_the_order_written(run):
     assert [(step.name, step.counters["doubled"]) for step in result.status.steps] == [("twice", 2), ("all", 2)]
 
 
+def test_each_step_that_reads_files_may_have_its_own_split_size(run, files):
+    folder = str(files({"lines.txt": "123456789\n" * 4}))
+    steps = [{"name": "a", "input": folder}, {"input": [folder, {"step": "a"}], "split_size": 10}]
+    result = run(steps=steps, split_size=20)
+    assert [phase.total for phase in result.status.phases] == [2, 4 + 2] and len(list(result.pairs())) == 8
+
+
 def test_a_step_named_in_outputs_is_published_whether_or_not_it_is_read(run):
     steps = [
         {"name": "shared", "mapper": doubled},

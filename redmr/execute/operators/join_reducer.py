@@ -20,7 +20,7 @@ class JoinReducer(Producer):
         self._call = call if yielding(function) is function else yielding(call)
 
     def check(self) -> None:
-        check_function("reducer", self._function, ("key", *map(str, self._sides)))
+        check_function("reducer", self._function, ("key", *self._sides))
 
     def before_shuffle(self, block: Block) -> Block:
         return block
