@@ -213,6 +213,8 @@ def concat(columns: Sequence[Column]) -> Column:
     if _give_same_objects(typed := kinds - {pa.null()}):
         with suppress(pa.ArrowInvalid):  # a uint64 past int64
             kind = reduce(types.common_type, typed)
+            if pa.types.is_decimal128(kind):  # of one scale, so only their names differ
+                columns = [column.view(kind) if column.type in typed else column for column in columns]
             return pa.concat_arrays([column.cast(kind) for column in columns])
     # Lists and structs of one shape are joined field by field, so that only the fields whose types differ are pickled.
     if not any(column.null_count for column in columns) and not any(map(is_vectors, kinds)):

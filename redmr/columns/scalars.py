@@ -39,18 +39,30 @@ def decimal_column(items: Sequence[Decimal]) -> Column | None:
     return column.view(pa.decimal128(max(digits, -exponent), -exponent))
 
 
+def _words(column: Column) -> NDArray[np.int64]:
+    return np.frombuffer(column.buffers()[1], np.int64, 2 * len(column), 16 * column.offset)
+
+
 def decimal_counts(column: Column) -> NDArray[np.int64] | None:
     """A column without nulls as numbers of its smallest unit, if they fit 64 bits."""
-    words = np.frombuffer(column.buffers()[1], np.int64, 2 * len(column), 16 * column.offset)
+    words = _words(column)
     return words[::2].copy() if column.type.precision <= 18 or (words[1::2] == words[::2] >> 63).all() else None
 
 
 def decimals_from_counts(counts: NDArray[np.int64], scale: int) -> Column:
-    """With as few digits as `decimal_column` gives."""
     words = np.empty(2 * len(counts), np.int64)
-    words[::2], words[1::2] = counts, counts >> 63
-    digits = len(str(max(-int(counts.min()), int(counts.max()))))
-    return pa.Array.from_buffers(pa.decimal128(max(digits, scale), scale), len(counts), [None, pa.py_buffer(words)])
+    words[::2] = counts
+    np.right_shift(counts, 63, out=words[1::2])
+    return pa.Array.from_buffers(_type_for(counts, scale), len(counts), [None, pa.py_buffer(words)])
+
+
+def narrowest_decimal(column: Column) -> Any:
+    """The type that `decimal_column` would give the items of a column that was made from counts."""
+    return _type_for(_words(column), column.type.scale)
+
+
+def _type_for(counts: NDArray[np.int64], scale: int) -> Any:
+    return pa.decimal128(max(len(str(max(-int(counts.min()), int(counts.max())))), scale), scale)
 
 
 def decimals(column: Column) -> list[Any]:

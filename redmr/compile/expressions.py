@@ -65,12 +65,12 @@ class Expressions:
         if not isinstance(node, ast.BoolOp):
             return self.value(node, frame).truth(frame.count)
         stops_at = isinstance(node.op, ast.Or)
-        mask, places, going = np.full(frame.count, stops_at), np.arange(frame.count), frame
+        mask, places, going = np.full(frame.count, stops_at), None, frame
         for operand in node.values[:-1]:
             goes_on = self.condition(operand, going) != stops_at
             if not (narrowed := going.where(goes_on)):
                 return mask
-            places, going = places if narrowed is going else places[goes_on], narrowed
+            places, going = np.flatnonzero(goes_on) if places is None else places[goes_on], narrowed
         mask[places] = self.condition(node.values[-1], going)
         return mask
 

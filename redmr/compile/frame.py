@@ -1,7 +1,7 @@
 """The records that have reached some point of a function, and their variables."""
 
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -35,15 +35,18 @@ class Frame:
 
     def where(self, mask: Mask) -> "Frame | None":
         """Itself if every row is wanted, and None if no row is."""
-        places = np.flatnonzero(mask)
-        return self if len(places) == self.count else self._at(places) if len(places) else None
+        count = np.count_nonzero(mask)
+        return self if count == self.count else self._at(np.flatnonzero(mask)) if count else None
 
     def _at(self, places: Indexes) -> "Frame":
         def inherit(name: str) -> Value | None:
             value = self.get(name)
-            return value if value is None or len(places) == self.count else value.take(places)
+            return value and value.take(places)
 
-        return Frame(self.rows[places], inherit)
+        return Frame(self.rows_at(places), inherit)
+
+    def rows_at(self, places: Indexes) -> Indexes:
+        return places if self.rows[-1] == self.count - 1 else self.rows[places]
 
     def for_items(self, owners: Indexes) -> "Frame":
         """The first frame of a loop's scope. `owners` has the place here of each item's record."""
@@ -54,13 +57,22 @@ class Frame:
         alive = [branch for branch in branches if branch]
         if len(alive) < 2:
             return alive[0] if alive else None
-        rows = np.concatenate([branch.rows for branch in alive])
-        order = np.argsort(rows, kind="stable")
-        joined = self._at(np.arange(self.count) if len(rows) == self.count else np.searchsorted(self.rows, rows[order]))
+
+        @cache
+        def order() -> Indexes:
+            return np.argsort(np.concatenate([branch.rows for branch in alive]), kind="stable")
+
+        if sum(branch.count for branch in alive) == self.count:
+            joined = Frame(self.rows, self.get)
+        else:
+            is_alive = np.zeros(self.rows[-1] + 1, bool)
+            for branch in alive:
+                is_alive[branch.rows] = True
+            joined = self._at(np.flatnonzero(is_alive[self.rows]))
 
         def merged(name: str) -> Value:
             values = [branch.get(name) or _refuse(f"`{name}` may have no value") for branch in alive]
-            return merge(values, [branch.count for branch in alive], order)
+            return merge(values, [branch.count for branch in alive], order())
 
         joined._variables.update((name, partial(merged, name)) for name in assigned)
         return joined

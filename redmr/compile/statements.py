@@ -171,12 +171,12 @@ class Statements(Expressions):
         inner._simply(items, lambda going: inner.bind(node.target, lists.flat, going))
         inner.block(node.body, items)
         rows, pairs = scope.pairs.merged()
-        self.scope.pairs.add(frame.rows[lists.owners[rows]], pairs)
-        self.scope.counted += [frame.rows[lists.owners[rows]] for rows in scope.counted]
+        self.scope.pairs.add(frame.rows_at(lists.owners_of(rows)), pairs)
+        self.scope.counted += [frame.rows_at(lists.owners_of(rows)) for rows in scope.counted]
         frame.forbid(changed, "is read after the loop that assigns it")
         for name, (start, added) in totals.items():
             rows, amounts = added.merged()
-            operands = [start, Lists.of_owners(amounts, lists.owners[rows], frame.count)]
+            operands = [start, Lists.of_owners(amounts, lists.owners_of(rows), frame.count)]
             try:
                 frame.set(name, self.operate("accumulate", operands, frame))
             except Raised:
@@ -228,7 +228,7 @@ class Statements(Expressions):
         else:
             lists = as_lists(self.value(node, frame), frame.count)
             if lists.total:
-                self._yield(frame.rows[lists.owners], lists.flat)
+                self._yield(frame.rows_at(lists.owners), lists.flat)
 
     def _count(self, node: ast.Call, frame: Frame) -> None:
         arguments, keywords = self.arguments(node, frame)

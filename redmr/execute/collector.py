@@ -24,8 +24,8 @@ from redmr.errors import Misuse, brief
 Sink = Callable[[Block], None]
 Yielder = Callable[[Any, Any], Iterable[Any]]
 
-_BLOCK_BYTES = 2**20
-_BLOCK_PAIRS = 16_384
+_BLOCK_BYTES = 2 * 2**20
+_BLOCK_PAIRS = 32_768
 _WEIGH_EVERY = 64  # pairs; weighing every key would slow a count by a tenth
 _MOST_BYTES = 4 * _BLOCK_BYTES  # of a block whose pairs have grown since its limit was chosen
 _MOST_INPUT = 4 * 2**20  # for one block, in case the records have grown since its limit was chosen
@@ -229,11 +229,13 @@ def _fields_in(kind: Any) -> int:
 
 
 def as_from_objects(column: Column) -> Column:
-    """A copy of a slice, with the type and the size that it would have if it had been made by itself."""
+    """A slice, with the type and the size that it would have if it had been made by itself."""
+    kind = column.type
     if column.null_count == len(column):
         return pa.nulls(len(column))
-    if column.type.num_fields:
-        return pa.StructArray.from_arrays(list(map(as_from_objects, column.flatten())), names=column.type.names)
-    if pa.types.is_decimal128(column.type) and (counts := scalars.decimal_counts(column)) is not None:
-        return scalars.decimals_from_counts(counts, column.type.scale)
-    return pa.concat_arrays([column])
+    if kind.num_fields:
+        return pa.StructArray.from_arrays(list(map(as_from_objects, column.flatten())), names=kind.names)
+    if column.null_count or kind == pa.bool_():
+        return pa.concat_arrays([column])
+    kind = scalars.narrowest_decimal(column) if pa.types.is_decimal128(kind) else kind
+    return pa.Array.from_buffers(kind, len(column), [None, *column.buffers()[1:]], 0, column.offset)

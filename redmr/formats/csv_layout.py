@@ -23,6 +23,7 @@ TSV_HINT = "if quotes are plain text in this file, use `format: tsv`"
 _DELIMITERS = ",;\t|"
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n|\Z)")
 _QUOTED = re.compile(rb'(?:^|(?<=[,;\t|\r\n]))"(?:[^"]|"")*+"')
+_TAIL = 16 * 2**10
 _QUOTED_AMONG_TABS = re.compile(rb'"(?<![^\t\r\n]")(?:[^"]++|"")*+"')
 _MAX_HEADER = 16 * 2**20
 
@@ -74,11 +75,17 @@ def last_record_end(block: bytes, delimiter: str, quoted: bool = True) -> int:
     block = block.removesuffix(b"\r")
     if not quoted or b'"' not in block:
         return max(block.rfind(b"\n"), block.rfind(b"\r")) + 1
+    # No field is open after a lone quote that does not start one, so the end alone can be scanned from there.
+    tail = max(len(block) - _TAIL, 0)
+    closed = re.compile(rb'[^"\r\n%b]"(?=[^"])' % re.escape(delimiter.encode())).search(block, tail)
+    if closed and len(ends := record_ends(block[closed.end() :], delimiter)):
+        return closed.end() + int(ends[-1])
     return int(record_ends(block, delimiter).max(initial=0))
 
 
 def count_lines(block: bytes) -> int:
-    return block.count(b"\n") + (block.count(b"\r") - block.count(b"\r\n") if b"\r" in block else 0)
+    feeds = np.count_nonzero(np.frombuffer(block, np.uint8) == 10)  # several times faster than `count`
+    return int(feeds) + (block.count(b"\r") - block.count(b"\r\n") if b"\r" in block else 0)
 
 
 def fields(record: str, delimiter: str, spaced: bool, quoted: bool = True) -> list[str]:

@@ -3,9 +3,11 @@
 from collections.abc import Callable
 
 from redmr.columns.block import Block
-from redmr.columns.types import wide_numbers
 
 Combine = Callable[[Block], Block | None]
+
+_IN_CACHE = 8 * 2**20  # pairs with few keys are combined this early
+_GROWTH = 32  # so that little time goes on combining the same pairs again
 
 
 def frame_weight(memory: int) -> int:
@@ -21,17 +23,18 @@ class Buffer:
         self._combine, self._overflow = combine, overflow
         self._blocks: list[Block] = []
         self._weight = 0
+        self._next_drain = min(_IN_CACHE, self._limit) if combine else self._limit
 
     def add(self, block: Block) -> None:
-        if self._combine:  # which takes numbers as Python's own, whatever their width
-            block = Block(block.keys, wide_numbers(block.values))
         self._blocks.append(block)
         self._weight += block.weight
-        if self._weight > self._limit and (full := self.drain()):
-            if self._combine and full.weight < self._limit // 2:
-                self._blocks, self._weight = [full], full.weight
+        if self._weight > self._next_drain and (full := self.drain()):
+            weight = full.weight
+            if self._combine and weight < self._limit // 2:
+                self._blocks, self._weight = [full], weight
             else:
                 self._overflow(full)
+            self._next_drain = min(max(self._next_drain, _GROWTH * weight), self._limit)
 
     def drain(self) -> Block | None:
         if not self._blocks:

@@ -2,13 +2,14 @@
 
 import operator
 from collections import defaultdict
+from decimal import Decimal
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
 _WIDE = {"b": "int64", "i": "int64", "u": "int64", "f": "float64", "c": "complex128"}  # by NumPy's kind
-_PLAIN = frozenset({int, float, bool})
+_PLAIN = frozenset({int, float, bool, Decimal})
 
 
 def exact_sum(values: list[Any]) -> Any:

@@ -54,10 +54,21 @@ class Lists(Value):
     def _repeats(self) -> bool:
         return bool((self.firsts[1:] < self.stops[:-1]).any())
 
+    def _run(self) -> slice | None:
+        """The items, if each row's follow the last one's."""
+        return (
+            slice(self.firsts[0], self.stops[-1]) if self.total and (self.firsts[1:] == self.stops[:-1]).all() else None
+        )
+
     def _places(self) -> Indexes:
-        if self.total and (self.firsts[1:] == self.stops[:-1]).all():
-            return np.arange(self.firsts[0], self.stops[-1])
+        if run := self._run():
+            return np.arange(run.start, run.stop)
         return np.arange(self.total) + np.repeat(self.stops - np.cumsum(self.sizes), self.sizes)
+
+    def owners_of(self, places: Indexes) -> Indexes:
+        """`places` are in order."""
+        is_all = len(places) == self.total and (places[1:] > places[:-1]).all()
+        return self.owners if is_all else self.owners[places]
 
     def unordered(self) -> tuple[Value, Indexes]:
         """The items and their rows. Rows may be interleaved, but each one's items are in order."""
@@ -90,8 +101,9 @@ class Parts(Lists):
     def flat(self) -> Value:
         if self._overlap():
             raise Obstacle("a loop within a loop over the same split has no column form")
-        places, filled = self._places(), self.sizes > 0
-        starts, ends, stops = self.items.starts[places], self.items.ends[places], np.cumsum(self.sizes)[filled]
+        places, filled = self._run() or self._places(), self.sizes > 0
+        starts, ends = (np.array(bounds[places]) for bounds in (self.items.starts, self.items.ends))
+        stops = np.cumsum(self.sizes)[filled]
         starts[stops - self.sizes[filled]], ends[stops - 1] = self.heads[filled], self.tails[filled]
         return Text(self.items.buffer, starts, ends)
 
