@@ -158,4 +158,4 @@ def _is_scalar(value: Value, count: int) -> bool:
             return value.kinds <= SCALARS or value.without_unused().kinds <= SCALARS
         case Stored():
             return to_arrow(value, count) is not None or SCALARS.issuperset(map(type, value.objects(count)))
-    return isinstance(value, Numbers | Text)
+    return isinstance(value, Text) or (isinstance(value, Numbers) and value.kind in SCALARS)

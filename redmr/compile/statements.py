@@ -2,8 +2,9 @@
 
 import ast
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -26,6 +27,7 @@ from redmr.compile.values.text import Text
 T = TypeVar("T")
 
 _DEEPEST_CALL = 8
+_MOST_TURNS = 16  # of a loop over constants, for each turn to be run by itself
 
 
 @dataclass
@@ -158,9 +160,26 @@ class Statements(Expressions):
     def _For(self, node: ast.For, frame: Frame) -> Frame | None:
         if node.orelse:
             raise Obstacle("a loop's `else` has no column form")
-        if not (done := self._attempt(frame, lambda going: as_lists(self.value(node.iter, going), going.count))):
+        if not (done := self._attempt(frame, partial(self.value, node.iter))):
             return None
-        frame, lists = done
+        frame, items = done
+        turns = items.value if isinstance(items, Constant) and type(items.value) in (tuple, list) else None
+        if (
+            turns is not None
+            and len(turns) <= _MOST_TURNS
+            and not any(isinstance(each, ast.Continue) for each in walk(node.body))
+        ):
+            return self._turn_by_turn(node, turns, frame)
+        return self._all_turns_at_once(node, as_lists(items, frame.count), frame)
+
+    def _turn_by_turn(self, node: ast.For, turns: Sequence[Any], frame: Frame | None) -> Frame | None:
+        for item in turns:
+            self.reading.read_nested |= type(item) not in SCALARS
+            if frame and (frame := self._simply(frame, partial(self.bind, node.target, Constant(item)))):
+                frame = self.block(node.body, frame)
+        return frame
+
+    def _all_turns_at_once(self, node: ast.For, lists: Lists, frame: Frame) -> Frame:
         if not lists.total:
             return frame
         totals = {name: (_immutable(start), Gathered()) for name in _only_added_to(node) if (start := frame.get(name))}

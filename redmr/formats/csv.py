@@ -26,6 +26,8 @@ from redmr.formats.sections import SECTION_BYTES, Rows, Section, columns_of, is_
 from redmr.formats.streams import block_encoding, opened
 from redmr.protocol.units import plural
 
+_SCANNED_AT_ONCE = 2**20
+
 
 def _blocks(piece: Piece, options: InputOptions, size: int) -> Iterator[tuple[Layout, int, int, bytes]]:
     """Blocks of whole records, each with its offset and the number of its first line."""
@@ -48,7 +50,9 @@ def cut(piece: Piece, options: InputOptions, size: int) -> list[Piece]:
     """Whether a line end is inside quotes depends on all that came before, so the file is scanned once."""
     size = -(-piece.size // -(-piece.size // size))
     starts = [(0, 0)]
-    for layout, offset, line, block in _blocks(piece, options, lines.TABLE_BLOCK):
+    for layout, offset, line, block in _blocks(piece, options, _SCANNED_AT_ONCE):
+        if starts[-1][0] + size >= piece.size:  # the rest is the last piece
+            break
         if offset + len(block) >= starts[-1][0] + size:
             ends, done = layouts.record_ends(block, layout.delimiter, layout.quoted), 0
             while (at := np.searchsorted(ends, max(starts[-1][0] + size - offset, done + 1))) < len(ends):

@@ -4,7 +4,7 @@ import decimal
 import math
 import operator
 from dataclasses import replace
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
@@ -166,7 +166,7 @@ def _to_text(name: str, number: Numbers) -> Value:
 
 
 def _days(time: Numbers) -> NDArray[np.int64]:
-    guard(time.kind in TIME_UNITS)
+    guard(time.kind in (date, datetime))
     return time.data if time.kind is date else time.data // _DAY
 
 
@@ -198,3 +198,21 @@ def _weekday(name: str, time: Numbers) -> Value:
 def _date(time: Numbers) -> Value:
     guard(time.kind is datetime)
     return Numbers(_days(time), date)
+
+
+@form("sub", Numbers, Numbers)
+def _time_between(later: Numbers, earlier: Numbers) -> Value:
+    guard(later.kind is earlier.kind and later.kind in (date, datetime))
+    return Numbers((later.data - earlier.data) * (_DAY if later.kind is date else 1), timedelta)
+
+
+@form("@days", Numbers)
+def _whole_days(span: Numbers) -> Value:
+    guard(span.kind is timedelta)
+    return ints(span.data // _DAY)
+
+
+@form(".total_seconds", Numbers)
+def _seconds(span: Numbers) -> Value:
+    guard(span.kind is timedelta and span.magnitude <= _EXACT_IN_FLOAT)
+    return Numbers(span.data / 1e6, float)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from types import NoneType
 from typing import Any
@@ -31,7 +31,11 @@ from redmr.compile.values.text import Text
 
 _SIMPLE = (STRING, INT, FLOAT, pa.bool_(), pa.date32(), pa.large_binary(), pa.null())
 _PLAINLY_WRITTEN = 6  # digits after the point; a smaller Decimal is written with an exponent
-_TIME_RANGES = {kind: np.array([kind.min, kind.max], unit).view(np.int64) for kind, unit in TIME_UNITS.items()}
+_TIME_RANGES = {
+    kind: np.array([kind.min, kind.max], unit).view(np.int64)
+    for kind, unit in TIME_UNITS.items()
+    if kind is not timedelta
+}
 
 
 @dataclass(frozen=True)
@@ -204,4 +208,8 @@ def _numbers_column(numbers: Numbers) -> Column | None:
         return arrays.from_numbers(data.astype(np.int32)).view(pa.date32())
     if numbers.kind is datetime:
         return arrays.from_numbers(data).view(pa.timestamp("us"))
-    return scalars.decimals_from_counts(data, numbers.scale) if numbers.scale <= _PLAINLY_WRITTEN else None
+    return (
+        scalars.decimals_from_counts(data, numbers.scale)
+        if numbers.kind is Decimal and numbers.scale <= _PLAINLY_WRITTEN
+        else None
+    )

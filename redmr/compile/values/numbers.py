@@ -1,7 +1,7 @@
-"""Values that NumPy can hold: ints, floats, bools, and as 64-bit counts Decimals, dates and naive datetimes."""
+"""Values that NumPy can hold: ints, floats, bools, and as 64-bit counts Decimals, dates and naive times."""
 
 from dataclasses import dataclass, replace
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from decimal import Context, Decimal
 from functools import cached_property
 from itertools import repeat
@@ -15,7 +15,7 @@ from redmr.columns.arrays import Indexes
 from redmr.compile.values.base import Mask, Objects, Value, distinct_rows
 
 LIMIT = 2**63 - 1  # of a magnitude, so that negation is safe too
-TIME_UNITS: dict[Any, str] = {date: "datetime64[D]", datetime: "datetime64[us]"}
+TIME_UNITS: dict[Any, str] = {date: "datetime64[D]", datetime: "datetime64[us]", timedelta: "timedelta64[us]"}
 
 _EXACT = Context(prec=40)
 
@@ -31,7 +31,11 @@ class Numbers(Value):
         kind = type(value)
         if kind in (float, bool) or (kind is int and abs(value) <= LIMIT):
             return cls(np.array(value), kind)
-        if kind is date or (kind is datetime and not value.tzinfo and not value.fold):
+        if (
+            kind is date
+            or (kind is timedelta and abs(value.days) < 10**7)
+            or (kind is datetime and not value.tzinfo and not value.fold)
+        ):
             return cls(np.array(value, TIME_UNITS[kind]).view(np.int64), kind)
         if kind is Decimal and value.is_finite() and (value or not value.is_signed()):
             _, digits, exponent = value.as_tuple()
@@ -66,7 +70,7 @@ class Numbers(Value):
         return (self.times if self.kind in TIME_UNITS else self.data).tolist()  # type: ignore[no-any-return]
 
     def truth(self, count: int) -> Mask:
-        return np.ones(count, bool) if self.kind in TIME_UNITS else self.data.astype(bool, copy=False)
+        return np.ones(count, bool) if self.kind in (date, datetime) else self.data.astype(bool, copy=False)
 
     def coded(self, count: int) -> Objects:
         if self.kind is bool:

@@ -62,7 +62,9 @@ def _in_numpy(ufunc: str, column: Column) -> Fold | None:
 
 def _sum_fits(values: Any) -> bool:
     """The first bound is quicker, and the second allows for a few large totals among many small values."""
-    return max(-int(values.min()), int(values.max())) * len(values) < 2**63 or np.abs(values.astype(float)).sum() < 2**62
+    return (
+        max(-int(values.min()), int(values.max())) * len(values) < 2**63 or np.abs(values.astype(float)).sum() < 2**62
+    )
 
 
 def _fold(ufunc: str, values: Any, numbers: Indexes, count: int) -> Any:
