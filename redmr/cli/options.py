@@ -37,7 +37,7 @@ def declared(name: str, **extra: Any) -> Callable[[F], F]:
 fleet = _combined(declared("redis", callback=restore_redis), declared("queue"), declared("prefix"))
 workers = declared("workers", type=click.IntRange(0))
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the job's status as one JSON object.")
-job = _combined(
+job_file = _combined(
     click.argument("job_file", metavar="JOB", type=click.Path(), default="job.yaml"),
     click.option("--input", "inputs", multiple=True, type=click.Path(), help="Read this instead; may be repeated."),
     click.option("--output", type=click.Path(), help="Write here instead."),
@@ -49,6 +49,9 @@ job = _combined(
         callback=restore_params,
         help="Set one of the job's params.",
     ),
+)
+job = _combined(
+    job_file,
     *(declared(option.name) for option in fields(StartOptions) if option.metadata),
     fleet,
     declared("store"),

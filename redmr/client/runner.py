@@ -35,6 +35,8 @@ if TYPE_CHECKING:
     from redmr.ledger.fleet import Fleet
     from redmr.planning.bundle import Inspect
     from redmr.planning.planner import Prepared
+    from redmr.protocol.child import Bundle, Forecast, Inspected
+    from redmr.protocol.plan import Plan
     from redmr.worker.process.warm_children import WarmChildren
 
 _EMBEDDED_PATIENCE = 5.0  # an embedded Redis that dies does not come back
@@ -138,6 +140,22 @@ class Runner:
         """Run one task, and those that it reads, in a temporary folder. `tap` is given the task's blocks of pairs."""
         with TemporaryFolder() as folder:
             return self._plan_locally(job, f"{folder}/out", None, StartOptions(command=start.command)).run(task, tap)
+
+    def forecast(self, job: Job) -> tuple["Plan", list["Forecast"]]:
+        """Plan a job in a temporary folder, and say how its functions would run."""
+        from redmr.worker.process import inspection
+
+        found = []
+
+        def inspect(code: "Bundle") -> "Inspected":
+            found.append(inspection.inspect(self._fork_server, code, forecasts=True))
+            return found[-1]
+
+        self._start_fork_server()
+        with TemporaryFolder() as folder:
+            prepared = self._prepare(job, f"{folder}/out", None, StartOptions(), None, inspect)
+        self._announce(prepared)
+        return prepared.plan, found[-1].forecasts
 
     @contextmanager
     def _running(self, job: Job, output: str, start: StartOptions, logs: LogReader) -> Iterator["JobClient"]:

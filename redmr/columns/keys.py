@@ -58,7 +58,8 @@ def _short_strings(keys: Sequence[str]) -> Column:
     offsets = np.empty(2 * len(keys), np.int64)
     offsets[0], offsets[1:-1:2], offsets[2::2], offsets[-1] = 0, ends, ends + 1, len(marked)
     spaced = arrays.from_offsets(STRING, offsets, marked)
-    return arrays.take(spaced, np.arange(0, len(spaced), 2))
+    packed = arrays.take(spaced, np.arange(0, len(spaced), 2))
+    return arrays.from_offsets(STRING, *arrays.byte_buffers(packed))  # with no bitmap, to weigh as any other does
 
 
 def holds_only_keys(kind: Any) -> bool:

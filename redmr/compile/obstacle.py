@@ -1,6 +1,7 @@
 """What keeps a function from running in a faster way."""
 
 import ast
+import os
 
 
 class Obstacle(Exception):
@@ -9,6 +10,9 @@ class Obstacle(Exception):
     def __init__(self, reason: str, line: int = 0, file: str = "") -> None:
         super().__init__(reason)
         self.reason, self.line, self.file = reason, line, file
+
+    def __str__(self) -> str:
+        return (f"{os.path.basename(self.file)}:{self.line}: {self.reason}" if self.line else self.reason)[:200]
 
     def at(self, node: ast.AST, file: str) -> "Obstacle":
         """Give it a place, unless it has a more exact one."""

@@ -35,7 +35,7 @@ from redmr.job import module_state
 from redmr.job.declare import suggestion
 from redmr.job.kinds import is_reference
 from redmr.job.model import Job
-from redmr.protocol.child import Bundle, Inspected
+from redmr.protocol.child import Bundle, Forecast, Inspected
 from redmr.system import effects
 
 T = TypeVar("T")
@@ -164,6 +164,10 @@ class Program:
             choices = [each for each, value in vars(module).items() if callable(value) and each[0] != "_"]
             hint = f"; {suggestion(name, choices)}" if choices else ""
             raise DataError(f"{key}: `{module_name}` has no `{name}`{hint}") from None
+
+    def forecasts(self) -> list[Forecast]:
+        functions = ((step, each.function) for step, operators in enumerate(self.operators) for each in operators)
+        return [function.forecast(step, self.job.compile) for step, function in functions if function]
 
     def inspect(self) -> Inspected:
         """Find what would fail every task, and list the readers' splits."""

@@ -4,7 +4,7 @@ from msgspec import Struct, msgpack
 
 from redmr.protocol.log import AttemptLog
 from redmr.protocol.plan import Run
-from redmr.protocol.wire import Attempt, Outcome, Progress
+from redmr.protocol.wire import Attempt, Outcome, Progress, Way
 
 
 class Bundle(Struct, frozen=True):
@@ -29,6 +29,7 @@ class Inspection(Struct, frozen=True, tag=True, array_like=True):
     """Import a job's code before it is submitted, and ask its readers for their splits."""
 
     bundle: Bundle
+    forecasts: bool = False
 
 
 class Surroundings(Struct, frozen=True, tag=True, array_like=True):
@@ -51,11 +52,23 @@ class Finished(Struct, frozen=True, tag=True, array_like=True):
     log: AttemptLog
 
 
+class Forecast(Struct, frozen=True):
+    """How one of the job's per-record functions will run."""
+
+    step: int
+    role: str
+    name: str
+    way: Way
+    obstacle: str
+    fields: list[str] = []  # of a record, if it reads only these
+
+
 class Inspected(Struct, frozen=True, tag=True, array_like=True):
     problem: str | None
     splits: dict[int, list[tuple[bytes, tuple[str, ...]]]] = {}  # by input
     differing: dict[str, str] = {}  # its digests that were not as expected; with any, it has gone no further
     added_paths: list[str] = []  # what the job's code added to sys.path; relative if near the job's folder
+    forecasts: list[Forecast] = []
 
 
 encode = msgpack.encode

@@ -24,7 +24,7 @@ def _fields(names, template="row['{}']"):
 
 
 def _columns(random, names, with_none=True):
-    count = random.choice([1, 3, 8, 40])
+    count = random.choice([1, 3, 8, 8, 40, 40, 400])
     return {name: column(random, FIELDS[name], count, with_none) for name in names}
 
 

@@ -1,10 +1,13 @@
 """The defaults for an operator that holds nothing between calls but its task and its output."""
 
 from redmr.execute.collector import Collector
+from redmr.execute.operators.user_function import UserFunction
 from redmr.execute.task_context import TaskContext
 
 
 class Stateless:
+    function: UserFunction | None = None
+
     def check(self) -> None:
         pass
 

@@ -17,7 +17,6 @@ from redmr.execute.meter import SHUFFLE, USER
 from redmr.execute.operators import command
 from redmr.execute.operators.aggregation import fold_by_key
 from redmr.execute.operators.base import Stateless
-from redmr.execute.operators.functions import check_function
 from redmr.execute.operators.user_function import UserFunction
 from redmr.execute.task_context import TaskContext
 from redmr.formats.sections import LARGE_ROWS
@@ -63,21 +62,23 @@ class CommandCombiner(_Combiner):
 
 
 class FunctionCombiner(_Combiner):
+    function: UserFunction
+
     def __init__(self, function: Any) -> None:
-        self._given, self._function = function, UserFunction("combiner", function)
+        self.function = UserFunction("combiner", function)
 
     def check(self) -> None:
-        check_function("combiner", self._given)
+        self.function.check()
 
     def open(self, context: TaskContext) -> None:
         super().open(context)
-        self._function.open(context, SHUFFLE)
+        self.function.open(context, SHUFFLE)
 
     def close(self) -> None:
-        self._function.close()
+        self.function.close()
 
     def _in_columns(self, block: Block) -> Block | None:
-        compiled = self._function.compiled if len(block) >= LARGE_ROWS else None
+        compiled = self.function.compiled if len(block) >= LARGE_ROWS else None
         if not (compiled and compiled.wants_columns()):
             return None
         numbers, distinct = number_groups(block.keys)
@@ -85,7 +86,7 @@ class FunctionCombiner(_Combiner):
             result = compiled.evaluate(partial(inputs.of_groups, distinct, block.values, numbers), len(distinct))
         if not (isinstance(result, Yielded) and result.block and result.block.keys == take(distinct, result.rows)):
             return None
-        self._function.accept(result, len(distinct))
+        self.function.accept(result, len(distinct))
         return Block(as_from_objects(result.block.keys), as_from_objects(result.block.values))
 
     def process(self, block: Block) -> Block | None:
@@ -94,8 +95,8 @@ class FunctionCombiner(_Combiner):
         combined = []
         for group_keys, groups in in_memory_groups(block, self._rows_at_once(block)):
             with self._context.meter.doing(USER), effects.current.job_code():
-                kept_keys, values = _call(self._context, self._function.as_written, group_keys, groups)
-            self._function.note("as written", len(groups))
+                kept_keys, values = _call(self._context, self.function.as_written, group_keys, groups)
+            self.function.note("as written", len(groups))
             if values:
                 combined.append(Block(keys.key_column(kept_keys), to_column(values)))
         return Block.concat(combined) if combined else None

@@ -22,23 +22,25 @@ _WORTH_COMPILING = 4 * 2**10  # bytes of a task's input
 
 
 class FunctionMapper(Producer):
+    function: UserFunction
+
     def __init__(self, function: Any) -> None:
-        self._given, self._function = function, UserFunction("mapper", function)
+        self.function = UserFunction("mapper", function)
 
     def check(self) -> None:
-        check_function("mapper", self._given)
+        self.function.check()
 
     def open(self, context: TaskContext, output: Collector) -> None:
         super().open(context, output)
-        self._function.open(context, READ)
+        self.function.open(context, READ)
 
     def process(self, input: MapInput) -> None:
-        compiled = self._function.compiled if self._context.meter.bytes_in >= _WORTH_COMPILING else None
+        compiled = self.function.compiled if self._context.meter.bytes_in >= _WORTH_COMPILING else None
         for section in input.sections(compiled.fields if compiled else None):
-            self._function.run(section, self._output, input.advance)
+            self.function.run(section, self._output, input.advance)
 
     def close(self) -> None:
-        self._function.close()
+        self.function.close()
 
 
 class IdentityMapper(FunctionMapper):

@@ -10,6 +10,7 @@ from typing import Protocol
 
 from redmr.columns.block import Block
 from redmr.execute.collector import Collector
+from redmr.execute.operators.user_function import UserFunction
 from redmr.execute.task_context import TaskContext
 from redmr.formats.pieces import Batch, Records
 from redmr.formats.sections import Section
@@ -46,6 +47,10 @@ class SortedPartition:
 
 
 class Operator(Protocol):
+    @property
+    def function(self) -> UserFunction | None:
+        """The job's per-record function that it calls, if any."""
+
     def check(self) -> None:
         """Raise a DataError for whatever would fail every task. It is called before the job starts."""
 

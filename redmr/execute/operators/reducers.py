@@ -103,26 +103,28 @@ class BatchReducer(_Reducer):
 
 
 class FunctionReducer(_Reducer):
+    function: UserFunction
+
     def __init__(self, function: Any) -> None:
-        self._given, self._function = function, UserFunction("reducer", function)
+        self.function = UserFunction("reducer", function)
 
     def check(self) -> None:
-        check_function("reducer", self._given)
+        self.function.check()
 
     def open(self, context: TaskContext, output: Collector) -> None:
         super().open(context, output)
-        self._function.open(context, SHUFFLE)
+        self.function.open(context, SHUFFLE)
 
     def process(self, partition: SortedPartition) -> None:
         meter, grouped = self._context.meter, _ErrorReportingGroups(partition.chunks)
         meter.probes["values"] = lambda: length_hint(grouped.reading)
         with meter.doing(USER):
             for found in meter.timed(SHUFFLE, grouped):
-                self._function.run(_section(found), self._output)
+                self.function.run(_section(found), self._output)
             self._output.flush()
 
     def close(self) -> None:
-        self._function.close()
+        self.function.close()
 
 
 def _section(found: WholeGroups | OpenGroup) -> Section:

@@ -1,6 +1,5 @@
 """Running one of the job's per-record functions in the fastest way that gives its own answers."""
 
-import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, partial
@@ -11,16 +10,21 @@ import numpy as np
 from redmr import task
 from redmr.compile import inputs
 from redmr.compile.compiled import Compiled, Yielded, spans_of
+from redmr.compile.forecast import first_obstacle
 from redmr.compile.obstacle import Obstacle
 from redmr.compile.source import is_watched
 from redmr.execute.collector import Collector
-from redmr.execute.operators.functions import yielding
+from redmr.execute.operators.functions import check_function, yielding
 from redmr.execute.task_context import TaskContext
 from redmr.formats.pieces import Records
 from redmr.formats.sections import LARGE_ROWS, GroupedPairs, Rows, Section
+from redmr.protocol.child import Forecast
 from redmr.protocol.wire import FunctionRun, Way
 
 Advance = Callable[[int, int], None]  # takes the records and the bytes that are about to be worked on
+
+_SWITCHED_OFF = Obstacle("`compile` is off")
+_WATCHED = Obstacle("a debugger, a profiler or a coverage tool is on")
 
 
 class UserFunction:
@@ -29,29 +33,38 @@ class UserFunction:
         self._refusal: Obstacle | None = None
         self._records_seen = 0
 
+    @property
+    def _name(self) -> str:
+        function = getattr(self._function, "func", self._function)
+        return str(getattr(function, "__name__", type(function).__name__))[:80]
+
+    def check(self) -> None:
+        check_function(self._role, self._function)
+
+    def forecast(self, step: int, compile: bool) -> Forecast:
+        if not (compiled := compile and self._compiled):
+            return Forecast(step, self._role, self._name, "as written", str(self._refusal or _SWITCHED_OFF))
+        obstacle = first_obstacle(compiled.definition, compiled.helpers)
+        inlined = compiled.loop and self._role != "combiner"
+        way: Way = "columns" if not obstacle else "inlined" if inlined else "as written"
+        fields = sorted(compiled.fields or ()) if self._role == "mapper" else []
+        return Forecast(step, self._role, self._name, way, str(obstacle or ""), fields)
+
     def open(self, context: TaskContext, reading: int) -> None:
         """`reading` is the activity under which the meter counts the making of its arguments."""
         self._context, self._reading = context, reading
         self._ways: Counter[Way] = Counter()
-        self._switched_off = "`compile: false`" if not context.job.compile else is_watched() and "a debugger is on"
+        self._switched_off = _SWITCHED_OFF if not context.job.compile else _WATCHED if is_watched() else None
 
     def close(self) -> None:
-        if not self._ways:
-            return
-        function = getattr(self._function, "func", self._function)
-        name = getattr(function, "__name__", type(function).__name__)
-        obstacle = self._obstacle() if self._ways.keys() != {"columns"} else None
-        place = f"{os.path.basename(obstacle.file)}:{obstacle.line}: " if obstacle and obstacle.line else ""
-        why = f"{place}{obstacle.reason}"[:200] if obstacle else ""
-        self._context.meter.functions.append(
-            FunctionRun(self._context.task.step, self._role, name[:80], dict(self._ways), why)
-        )
+        if self._ways:
+            obstacle = self._obstacle() if self._ways.keys() != {"columns"} else None
+            run = FunctionRun(self._context.task.step, self._role, self._name, dict(self._ways), str(obstacle or ""))
+            self._context.meter.functions.append(run)
 
     def _obstacle(self) -> Obstacle | None:
-        if self._switched_off:
-            return Obstacle(self._switched_off)
         compiled = vars(self).get("_compiled")
-        return self._refusal or (compiled and (compiled.not_in_columns or compiled.not_inlined))
+        return self._switched_off or self._refusal or (compiled and (compiled.not_in_columns or compiled.not_inlined))
 
     @cached_property
     def _compiled(self) -> Compiled | None:

@@ -10,6 +10,8 @@ import threading
 import time
 from multiprocessing.connection import Connection
 
+from msgspec.structs import replace
+
 from redmr.execute import faults
 from redmr.execute.attempt import Executor
 from redmr.execute.crash_marker import CrashMarker
@@ -64,7 +66,11 @@ def serve(channel: Connection, crash_marker: CrashMarker, folder: str) -> None:
 def _inspect(request: Inspection, folder: str) -> tuple[Inspected, tuple[Bundle, Program] | None]:
     try:
         program = Program(request.bundle, folder)
-        return program.inspect(), (request.bundle, program)
+        inspected = program.inspect()
+        return replace(inspected, forecasts=program.forecasts()) if request.forecasts else inspected, (
+            request.bundle,
+            program,
+        )
     except (Exception, SystemExit) as error:
         return Inspected(faults.describe(error)), None
 

@@ -6,17 +6,17 @@ from redmr.worker.process.child import Child, ChildDied
 from redmr.worker.process.fork_server import ForkServer
 
 
-def inspect(fork_server: ForkServer, code: Bundle) -> Inspected:
+def inspect(fork_server: ForkServer, code: Bundle, forecasts: bool = False) -> Inspected:
     child = Child(fork_server)
     try:
-        return inspect_in(child, code)
+        return inspect_in(child, code, forecasts)
     finally:
         child.kill()
 
 
-def inspect_in(child: Child, code: Bundle) -> Inspected:
+def inspect_in(child: Child, code: Bundle, forecasts: bool = False) -> Inspected:
     try:
-        child.send(Inspection(code))
+        child.send(Inspection(code, forecasts))
         while not isinstance(answer := child.receive(1), Inspected):
             pass
     except ChildDied as death:
