@@ -1,6 +1,7 @@
 """The function as written is the specification. For a long run: REDMR_TEST_CASES=100000 pytest THIS_FILE"""
 
 import csv
+import gc
 import io
 import os
 from collections import Counter
@@ -101,4 +102,5 @@ def test_a_compiled_function_does_what_it_does_as_written(any_size):
             ways.update(how.calls.keys() if how else ())
 
     check()
+    gc.collect()  # of the generators that ignore their closing, while their warnings are ignored
     assert min(ways["columns"], ways["inlined"]) > CASES // 10
