@@ -99,6 +99,7 @@ SECTIONS += [control_plane.task_rate, control_plane.master_at_scale, storage.on_
 SECTIONS += [paper.simulated, paper.slow_worker, takeover.takeover, session.session]
 BY_NAME = {section.__name__: section for section in SECTIONS}
 BY_NAME["ordinary"] = lambda bench: _ordinary(bench, "first")
+BY_NAME["ordinary_unseen"] = lambda bench: _ordinary(bench, "unseen")
 
 PROFILING = "Each job stays in WORK/job/, named for its case. To profile one: redmr run WORK/job/grep.yaml --overwrite"
 
