@@ -11,7 +11,7 @@ _SHOW_AFTER = 0.3  # a job that ends sooner is spared the import, and the flicke
 
 
 def phase_name(phase: PhaseStatus, status: Status) -> str:
-    return f"step {phase.step} {phase.kind}" if status.has_several_steps else phase.kind
+    return f"{phase.step_name} {phase.kind}" if status.has_several_steps else phase.kind
 
 
 def progress_line(status: Status) -> str:

@@ -27,7 +27,7 @@ Yielder = Callable[[Any, Any], Iterable[Any]]
 _BLOCK_BYTES = 2 * 2**20
 _BLOCK_PAIRS = 32_768
 _WEIGH_EVERY = 64  # pairs; weighing every key would slow a count by a tenth
-_MOST_BYTES = 4 * _BLOCK_BYTES  # of a block whose pairs have grown since its limit was chosen
+_MOST_BYTES = 2 * _BLOCK_BYTES  # of a block whose pairs have grown since its limit was chosen
 _MOST_INPUT = 4 * 2**20  # for one block, in case the records have grown since its limit was chosen
 
 

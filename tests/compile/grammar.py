@@ -194,7 +194,7 @@ class Writer:
             lines = [fill("if $B:"), *self.block(depth, in_loop)]
             return lines + ["else:", *self.block(depth, in_loop)] * choose([0, 1])
         if what == "try":
-            caught = choose(["ValueError", "(TypeError, IndexError, KeyError)", "Exception", "Exception as error", ""])
+            caught = choose(["ValueError", "(TypeError, IndexError, KeyError)", "Exception", "Exception as error"])
             return ["try:", *self.block(depth, in_loop), f"except {caught}:", *self.block(0, in_loop)]
         if what == "total":
             start, factor = choose(["0", "0.0", "$D"]), choose(["$I", "$F", "$D"])

@@ -117,3 +117,8 @@ def test_partition_fields_key_and_columns_apply_to_columns_too():
 def test_two_json_objects_on_a_line_are_still_a_bad_record():
     run = both_ways.mapping(both_ways.file("jsonl", b'{"a":1}{"a":2}\n{"a":\n3}\n'))
     assert "not JSON" in both_ways.outcome(function("yield row['a'], 1"), run, compile=True)[0]
+
+
+def test_a_bare_except_around_a_yield_is_not_inlined():
+    source = function("task.progress()", "try:", "    yield key, 1 // row['a']", "except:", "    return")
+    assert same_both_ways(source, table(a=[1, 0])).calls == {"as written": 2}

@@ -1,19 +1,17 @@
-"""The function as written is the specification. For a long run: REDMR_TEST_CASES=100000 pytest THIS_FILE"""
+"""The function as written is the specification. For a long run: CASES=100000 pytest --timeout 0 FILE"""
 
 import csv
-import gc
 import io
 import os
 from collections import Counter
 
-import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tests.compile import both_ways, grammar
 from tests.compile.grammar import FIELDS, column
 
-CASES = int(os.environ.get("REDMR_TEST_CASES", 1200))
+CASES = int(os.environ.get("CASES", 1200))
 INPUTS_EACH = 4
 
 
@@ -88,7 +86,6 @@ def _source(random, sources):
     return writer.one_pair(first, random.choice("IIFD") if first else "A")
 
 
-@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # a bare `except` around a `yield`
 def test_a_compiled_function_does_what_it_does_as_written(any_size):
     ways = Counter()
 
@@ -102,5 +99,4 @@ def test_a_compiled_function_does_what_it_does_as_written(any_size):
             ways.update(how.calls.keys() if how else ())
 
     check()
-    gc.collect()  # of the generators that ignore their closing, while their warnings are ignored
     assert min(ways["columns"], ways["inlined"]) > CASES // 10
