@@ -81,7 +81,12 @@ def _scalar_column(kind: type, items: Sequence[Any]) -> Column:
         return arrays.from_bytes(items)
     if kind in (int, float):
         return arrays.from_numbers(np.fromiter(items, np.int64 if kind is int else np.float64, len(items)))
-    return pa.nulls(len(items)) if kind is NoneType else pa.array(items, _SCALARS[kind])
+    if kind is date:
+        days = np.fromiter(map(date.toordinal, items), np.int32, len(items)) - date(1970, 1, 1).toordinal()
+        return arrays.from_numbers(days).view(pa.date32())
+    return (
+        pa.nulls(len(items)) if kind is NoneType else arrays.from_numbers(np.fromiter(items, np.uint8)).cast(pa.bool_())
+    )
 
 
 def _exact_column(kind: type, items: Sequence[Any], has_none: bool) -> Column | None:

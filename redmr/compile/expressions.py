@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from redmr import task
 from redmr.compile.frame import Frame
 from redmr.compile.obstacle import Obstacle, no_column_form
 from redmr.compile.operations import pure
@@ -20,6 +21,7 @@ from redmr.compile.values.lists import Iterators, Lists
 from redmr.compile.values.merging import Gathered
 from redmr.compile.values.numbers import Numbers, bools
 from redmr.compile.values.text import Text
+from redmr.system import effects
 
 OPERATORS: dict[type, str] = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.Pow: "pow"}
 OPERATORS |= {ast.FloorDiv: "floordiv", ast.Mod: "mod", ast.BitAnd: "and_", ast.BitOr: "or_", ast.BitXor: "xor"}
@@ -231,7 +233,7 @@ class Expressions:
         return self.operate("format", [value, *spec], frame, format)
 
     def _ListComp(self, node: ast.ListComp | ast.GeneratorExp, frame: Frame) -> Lists:
-        effects, going, owners = self.reading.effects, frame, np.arange(frame.count)
+        before, going, owners = self.reading.effects, frame, np.arange(frame.count)
         try:
             for loop in node.generators:
                 lists = as_lists(self.value(loop.iter, going), going.count)
@@ -248,7 +250,7 @@ class Expressions:
         except Raised:
             raise Obstacle("a record makes this comprehension raise") from None
         finally:
-            if effects != self.reading.effects:
+            if before != self.reading.effects:
                 raise Obstacle("a comprehension that has effects has no column form")
 
     def _GeneratorExp(self, node: ast.GeneratorExp, frame: Frame) -> Value:
@@ -283,7 +285,7 @@ class Expressions:
         name, helper = pure.name_of(function), self.reading.helpers.of(function)
         if isinstance(node.func, ast.Attribute) and holder and node.func.attr in pure.METHODS:
             name = f".{node.func.attr}"
-        if not (name or helper or function is isinstance):
+        if not (name or helper or function is isinstance or function is task.lookup):
             raise no_column_form(node)
         arguments, keywords = self.arguments(node, frame)
         if helper:
@@ -291,6 +293,8 @@ class Expressions:
         constants = {key: each.plain for key, each in keywords.items() if isinstance(each, Constant)}
         if len(constants) < len(keywords):
             raise Obstacle("a keyword argument here has no column form")
+        if function is task.lookup:
+            return _lookup(arguments)
         if not name:
             return self._is_instance(arguments, frame)
         if holder and not _has_method(holder[0], name[1:]):
@@ -308,6 +312,14 @@ class Expressions:
         if not all(type(kind) is type for kind in (kinds if type(kinds) is tuple else [kinds])):
             raise Obstacle("this `isinstance` has no column form")
         return self.operate("isinstance", arguments[:1], frame, lambda item: isinstance(item, kinds))  # type: ignore[arg-type]
+
+
+def _lookup(arguments: list[Value]) -> Value:
+    """One whose values can be changed is not a plain mapping, and so is an obstacle when it is used."""
+    match arguments:
+        case [Constant(str(name))] if name in effects.current.lookups:
+            return Constant(task.lookup(name))
+    raise Obstacle("this `lookup` has no column form")
 
 
 def _has_method(holder: Value, name: str) -> bool:

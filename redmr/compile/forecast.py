@@ -32,5 +32,5 @@ def _has_column_form(definition: Definition, node: ast.AST) -> bool:
     if not isinstance(node, ast.Call):
         return isinstance(node, _PART_OF_ANOTHER) or hasattr(Statements, f"_{type(node).__name__}")
     if (callee := definition.resolve(node.func)) is not UNKNOWN:
-        return callee is task.count or callee is isinstance or bool(pure.name_of(callee))
+        return callee is task.count or callee is task.lookup or callee is isinstance or bool(pure.name_of(callee))
     return isinstance(node.func, ast.Attribute) and node.func.attr in pure.METHODS

@@ -100,6 +100,6 @@ class _HotKeySampler:
         self.rows += len(block)
 
     def hot_keys(self) -> list[tuple[str, float]]:
-        shares = Counter(brief(key, 80) for key in self._sample).most_common(3)
+        shares = Counter(self._sample).most_common(3)
         total = len(self._sample)
-        return [(key, round(count / total, 2)) for key, count in shares if count >= max(10, total / 10)]
+        return [(brief(key, 80), round(count / total, 2)) for key, count in shares if count >= max(10, total / 10)]

@@ -62,6 +62,8 @@ def by_input(job: Job, splits: list[Split]) -> list[list[Split]]:
 
 
 def _cut(job: Job, pieces: list[Piece], size: int) -> Iterator[Piece]:
+    is_given = any(step.split_size for step in job.steps) or job.split_size
+
     def cut(piece: Piece) -> list[Piece]:
         format = registry.input_format(piece.format)
         if _why_whole(job, piece):
@@ -72,7 +74,10 @@ def _cut(job: Job, pieces: list[Piece], size: int) -> Iterator[Piece]:
             return archives.cut(piece, size)
         if format.line_based:
             return lines.cut(piece, size)
-        return format.cutter().cut(piece, job.input[piece.input], size) if format.cutter else [piece]
+        # Reading a file to cut it holds up the whole job, which two halves of one would not repay.
+        if not format.cutter or (piece.size <= 2 * size and not is_given):
+            return [piece]
+        return format.cutter().cut(piece, job.input[piece.input], size)
 
     large = [piece for piece in pieces if piece.size > size]
     scanned = sum(registry.input_format(piece.format).cutter is not None for piece in large)

@@ -102,7 +102,7 @@ def outcome(source, run, compile, allowance=0):
     job = SimpleNamespace(compile=compile, memory=2**28)
     context = SimpleNamespace(job=job, meter=meter, runner=runner, task=SimpleNamespace(step=0))
     try:
-        with task.testing() as effects:
+        with task.testing(lookups={"odd": {1: "one", 7: "seven"}}) as effects:
             run(context, load(source), blocks.append)
             runner.finish()
     except RecordFailed as failed:

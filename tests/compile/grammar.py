@@ -108,7 +108,8 @@ RULES = {
         | ($I in (1, 7)) | ($A in ($A, $A)) | ($S in $L) | ($F in [1, 0.5]) | $S.startswith($k)
         | $S.endswith(($k, $k)) | $S.isdigit() | $S.isalpha() | $S.islower() | (not $A) | ($A is None)
         | ($A is not None) | ($B is True) | ($B and $B) | ($B or $B) | ($A and $B) | bool($A) | any(x for x in $L)
-        | all(x > 0 for x in $N) | isinstance($A, (int, str)) | PATTERN.match($S) | ($S in SEEN)
+        | all(x > 0 for x in $N) | isinstance($A, (int, str)) | ($I in task.lookup('odd'))
+        | PATTERN.match($S) | ($S in SEEN)
         | (($A, $A) < ($A, $A))
     """,
     "L": """

@@ -7,6 +7,7 @@ from dataclasses import replace
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from fractions import Fraction
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -128,6 +129,12 @@ def _among(number: Numbers, choices: Any) -> Value:
     guard(number.kind is int and len(choices) < 1000)
     guard(all(type(choice) is int and abs(choice) <= LIMIT for choice in choices))
     return bools(np.isin(number.data, np.fromiter(choices, np.int64)))
+
+
+@form("within", Numbers, (set, frozenset, dict, MappingProxyType))
+def _among_many(number: Numbers, choices: Any) -> Value:
+    guard(number.kind is int)
+    return bools(np.fromiter(map(choices.__contains__, number.data.tolist()), bool, len(number.data)))
 
 
 @form("neg abs", Numbers)

@@ -8,7 +8,7 @@ from decimal import Decimal
 from functools import cached_property, lru_cache
 from itertools import repeat
 from operator import is_, length_hint
-from types import NoneType
+from types import MappingProxyType, NoneType
 from typing import Any
 from urllib.parse import ParseResult, SplitResult
 
@@ -23,7 +23,7 @@ from redmr.compile.obstacle import Obstacle
 Mask = NDArray[np.bool_]
 
 SCALARS = frozenset({str, bytes, int, float, bool, NoneType, date, datetime, Decimal})
-CONTAINERS = frozenset({list, dict, set, type({}.keys()), type({}.values()), type({}.items())})
+CONTAINERS = frozenset({list, dict, set, MappingProxyType, type({}.keys()), type({}.values()), type({}.items())})
 # Operators and the listed methods run none of the user's code on these, and change nothing.
 PLAIN = SCALARS | CONTAINERS | {tuple, frozenset, time, timedelta, timezone, slice}
 PLAIN |= {re.Pattern, re.Match, ParseResult, SplitResult}
