@@ -104,7 +104,7 @@ class Compiled:
         return result
 
     def _evaluate(self, keys: Value, values: Value, count: int) -> Yielded | Filtered:
-        reading, scope = Reading(self.helpers), Scope()
+        reading, scope = Reading(self.helpers, count), Scope()
         left_over: list[tuple[Indexes, Obstacle]] = []
         run = Statements(self.definition, reading, scope=scope, returned=scope.pairs, left_over=left_over)
         run.block(

@@ -16,7 +16,7 @@ from redmr.compile.operations import pure
 from redmr.compile.operations.apply import Raised, apply, as_lists
 from redmr.compile.source import UNKNOWN, Definition, Definitions, attribute_of
 from redmr.compile.values.arrow import Stored
-from redmr.compile.values.base import CONTAINERS, PLAIN, Constant, Dict, Mask, Objects, Tuple, Value
+from redmr.compile.values.base import CONTAINERS, PLAIN, SCALARS, Constant, Dict, Mask, Objects, Tuple, Value
 from redmr.compile.values.lists import Iterators, Lists
 from redmr.compile.values.merging import Gathered
 from redmr.compile.values.numbers import Numbers, bools
@@ -28,6 +28,8 @@ OPERATORS |= {ast.FloorDiv: "floordiv", ast.Mod: "mod", ast.BitAnd: "and_", ast.
 OPERATORS |= {ast.RShift: "rshift", ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert", ast.In: "within"}
 OPERATORS |= {ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"}
 
+_FEW_MATCHES = 1000
+_MOST_TURNS = 16
 _CONVERSIONS: dict[int, Callable[[Any], str]] = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
 
 
@@ -36,6 +38,7 @@ class Reading:
     """What one block's evaluation shares among a function and its helpers."""
 
     helpers: Definitions
+    records: int
     effects: int = 0  # yields, counts and `:=` so far; a statement that made any is not tried again
     mutable: dict[str, Any] = field(default_factory=dict)  # the global lists, dicts and sets that were read
     read_nested: bool = False  # some were read from inside others, and so have no name
@@ -236,7 +239,10 @@ class Expressions:
         before, going, owners = self.reading.effects, frame, np.arange(frame.count)
         try:
             for loop in node.generators:
-                lists = as_lists(self.value(loop.iter, going), going.count)
+                items = self.value(loop.iter, going)
+                if len(node.generators) == 1 and not loop.ifs and (turns := self.few_constants(items)):
+                    return self._for_each(loop.target, turns, node.elt, frame)
+                lists = as_lists(items, going.count)
                 if not lists.total:
                     return Lists.of_owners(Constant(None), lists.owners, frame.count)
                 going, owners = going.for_items(lists.owners), owners[lists.owners]
@@ -252,6 +258,20 @@ class Expressions:
         finally:
             if before != self.reading.effects:
                 raise Obstacle("a comprehension that has effects has no column form")
+
+    def few_constants(self, items: Value) -> list[Value]:
+        """The items of a short constant sequence. A loop over them is run a turn at a time, with each a constant."""
+        if not (isinstance(items, Constant) and type(items.value) in (tuple, list) and len(items.value) <= _MOST_TURNS):
+            return []
+        self.reading.read_nested |= not SCALARS.issuperset(map(type, items.value))
+        return list(map(Constant, items.value))
+
+    def _for_each(self, target: ast.expr, turns: list[Value], item: ast.expr, frame: Frame) -> Lists:
+        results = Gathered()
+        for turn in turns:
+            self.bind(target, turn, own := Frame(frame.rows, frame.get))
+            results.add(frame.rows, self.value(item, own))
+        return Lists.of_sizes(results.merged()[1], np.full(frame.count, len(turns)))
 
     def _GeneratorExp(self, node: ast.GeneratorExp, frame: Frame) -> Value:
         """It is evaluated at once, which is right only if it is used at once."""
@@ -287,6 +307,9 @@ class Expressions:
             name = f".{node.func.attr}"
         if not (name or helper or function is isinstance or function is task.lookup):
             raise no_column_form(node)
+        is_kept = isinstance(self.definition.parents.get(node), ast.Assign | ast.NamedExpr)
+        if name in pure.MATCHING and is_kept and frame.count > max(self.reading.records / 2, _FEW_MATCHES):
+            raise Obstacle("a match for most records is faster in a loop")
         arguments, keywords = self.arguments(node, frame)
         if helper:
             return self.call_helper(helper, arguments, keywords, frame)

@@ -2,7 +2,7 @@
 
 import ast
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -27,7 +27,6 @@ from redmr.compile.values.text import Text
 T = TypeVar("T")
 
 _DEEPEST_CALL = 8
-_MOST_TURNS = 16  # of a loop over constants, for each turn to be run by itself
 
 
 @dataclass
@@ -163,19 +162,13 @@ class Statements(Expressions):
         if not (done := self._attempt(frame, partial(self.value, node.iter))):
             return None
         frame, items = done
-        turns = items.value if isinstance(items, Constant) and type(items.value) in (tuple, list) else None
-        if (
-            turns is not None
-            and len(turns) <= _MOST_TURNS
-            and not any(isinstance(each, ast.Continue) for each in walk(node.body))
-        ):
+        if (turns := self.few_constants(items)) and not any(isinstance(each, ast.Continue) for each in walk(node.body)):
             return self._turn_by_turn(node, turns, frame)
         return self._all_turns_at_once(node, as_lists(items, frame.count), frame)
 
-    def _turn_by_turn(self, node: ast.For, turns: Sequence[Any], frame: Frame | None) -> Frame | None:
+    def _turn_by_turn(self, node: ast.For, turns: list[Value], frame: Frame | None) -> Frame | None:
         for item in turns:
-            self.reading.read_nested |= type(item) not in SCALARS
-            if frame and (frame := self._simply(frame, partial(self.bind, node.target, Constant(item)))):
+            if frame and (frame := self._simply(frame, partial(self.bind, node.target, item))):
                 frame = self.block(node.body, frame)
         return frame
 

@@ -96,7 +96,8 @@ class Checkpointer:
                     contents.touch(self.space)
                     self._next_touch = time.monotonic() + settings.TOUCH_EVERY
             if not self.is_fenced:
-                with self.trying_to("save its checkpoint"):
+                # A commit takes the work files' folder away, at any moment.
+                with self.trying_to("save its checkpoint"), suppress(FileNotFoundError):
                     self._save()
 
     def _save(self) -> None:

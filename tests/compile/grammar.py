@@ -114,7 +114,8 @@ RULES = {
     """,
     "L": """
         $S.split() | $S.split($k) | $S.split($k, $c) | $S.rsplit(",", 1) | $L[$c:] | $L[:$c]
-        | [x.upper() for x in $L if x] | PATTERN.findall($S) | sorted($L) | [$S, $S] | $S.split(None, 1) | list($S)
+        | [x.upper() for x in $L if x] | PATTERN.findall($S) | sorted($S + x for x in ('a', 'b'))
+        | sorted($L) | [$S, $S] | $S.split(None, 1) | list($S)
     """,
     "N": """
         [len(x) for x in $L] | [$I, $I] | sorted($N) | $N[$c:] | [x + $I for x in $N if x != $I]

@@ -25,6 +25,7 @@ from redmr.compile.values.base import (
     limit_size,
 )
 from redmr.compile.values.lists import Iterators, Lists
+from redmr.compile.values.merging import Gathered
 from redmr.compile.values.numbers import Numbers
 from redmr.compile.values.text import Text
 
@@ -60,6 +61,8 @@ def apply(
         ]
         if found := _column_form(name, given):
             return found
+        if name in ("int", "float") and len(given) == 1 and (found := _number_among_blanks(name, function, given[0])):
+            return found
     _refuse_growth(name, operands, count)
     function = function or _in_python(name, operands[0] if operands else Constant(None))
     return _by_python(name, partial(function, **keywords) if keywords else function, operands, count)
@@ -72,6 +75,22 @@ def _column_form(name: str, operands: list[Value]) -> Value | None:
         return strings.joined(operands)
     except table.Inexact:
         return None
+
+
+def _number_among_blanks(name: str, function: Any, text: Value) -> Value | None:
+    """Text such as `-` or `N/A` goes to Python by itself, so that the numbers around it keep their column form."""
+    if not (isinstance(text, Text) and len(text.buffer.data)):
+        return None
+    is_number = (text.buffer.data[text.ends - 1] - np.uint8(ord("0")) < 10) & (text.sizes > 0)
+    if is_number.all() or not is_number.any():
+        return None
+    results = Gathered()
+    for rows in (np.flatnonzero(~is_number), np.flatnonzero(is_number)):
+        try:
+            results.add(rows, apply(name, function, [text.take(rows)], len(rows), {}))
+        except Raised as raised:
+            raise Raised({kind: rows[places] for kind, places in raised.rows.items()}) from None
+    return results.merged()[1]
 
 
 def _is_coded(value: Value) -> bool:
@@ -95,6 +114,9 @@ def _refuse_growth(name: str, operands: Sequence[Value], count: int) -> None:
     constants = [each.value for each in operands if isinstance(each, Constant)]
     if name in _COPYING:
         limit_size(count * sum(len(each) for each in constants if type(each) in _SIZED))
+    looks_up = name in ("getitem", ".get") and len(operands) > 1 and isinstance(operands[0], Dict)
+    if looks_up and not isinstance(operands[1], Constant):
+        raise Obstacle("a field whose name varies has no column form")
     repeats = name == "mul" and any(map(_may_be_sized, operands))
     if repeats or name == "pow" or name in _PADDING:
         amounts = [each for each in operands if not _may_be_sized(each)] if repeats else operands[1:2]

@@ -169,6 +169,7 @@ ITERATING = {
 }
 ITERATING |= {".join", "math.fsum", "statistics.mean", "statistics.median", "statistics.fmean"}
 LAZY = {"enumerate", "itertools.pairwise", "zip"}  # they give iterators
+MATCHING = {f"{owner}.{name}" for owner in ("re", "") for name in ("match", "fullmatch", "search")}
 SLOW = ("datetime.", "urllib.", "posixpath.", "decimal.")  # worth calling only once for each distinct string
 
 OPERATORS: dict[str, Callable[..., Any]] = {
