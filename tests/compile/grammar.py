@@ -235,7 +235,7 @@ _OTHER = [
     "yield $A, row",
     "n1 = 0\nwhile n1 < 2:\n    n1 += 1\n    if $B:\n        return",
     "i1 = $I\nif $B:\n    i1 += 1\nyield i1, i1",
-    "l1 = l2 = $L\nl1 += ['z']\nyield len(l2), 1",
+    "one = two = $S.split()\none += ['z']\nyield len(two), 1",
 ]
 
 
