@@ -46,7 +46,12 @@ class Trial:
         assert [files.read(f"{self.output}/{entry.name}") for entry in found.files] == self.project.parts("calm")
         assert status["counters"] == self.counters
         assert attempts in (None, status["tasks"]["attempts"])
-        wait_for(lambda: len(list(files.walk(self.output))) == len(found.files) + 1, 10, "the work files to go")
+        kept = {manifest.NAME, manifest.RECORD, *found.names}
+
+        def only_the_result_is_left():
+            return {file.url.removeprefix(f"{self.output}/") for file in files.walk(self.output)} <= kept
+
+        wait_for(only_the_result_is_left, 10, "the work files to go")
         wait_for(lambda: self.fleet.demand() == 0, 10)
 
     def ledger(self):
